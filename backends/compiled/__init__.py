@@ -1,0 +1,5 @@
+"""The Numba back end."""
+
+from ...registry import Backend
+
+backend = Backend("numba")

@@ -1,0 +1,74 @@
+"""`define_op`: makes an op of a function that checks arguments and infers outputs."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial, update_wrapper
+from typing import Any, ParamSpec, overload
+
+from . import table
+from .dispatch import make_caller
+from .errors import RegistrationError
+from .hooks import decompositions, error_bounds
+from .schema import LiteralRule, OpSchema, catalog, read_schema, schema_of
+
+Parameters = ParamSpec("Parameters")
+
+
+@overload
+def define_op(body: Callable[Parameters, Any], /) -> Callable[Parameters, Any]: ...
+
+
+@overload
+def define_op(
+    *, key: str | None = None, literals: LiteralRule | None = None
+) -> Callable[[Callable[Parameters, Any]], Callable[Parameters, Any]]: ...
+
+
+def define_op(
+    body: Any = None, /, *, key: str | None = None, literals: LiteralRule | None = None
+) -> Any:
+    """Define an op: tensors are positional parameters, and attributes keyword-only ones.
+
+    The body gets a Spec for each tensor, raises ValueError or TypeError if an argument is wrong,
+    and returns a Spec, a named tuple of Specs, or an `Inferred`. The op also takes `device=` and
+    `out=`; end the signature with `**_: Unpack[Placement]` to tell a type checker so.
+
+    `key` names the tensor whose dtype picks the kernel, by default the first. `literals` is a
+    function `(tensor name, Specs of the others, attributes)` that gives the dtype for a tensor
+    passed as a Python number or list, or None to leave that to NumPy.
+    """
+    if body is None:
+        return partial(_define, key=key, literals=literals)
+    return _define(body, key, literals)
+
+
+def _define(body: Callable[..., Any], key: str | None, literals: LiteralRule | None) -> Any:
+    schema = read_schema(body, key, literals)
+    with table.changing():
+        if schema.name in catalog:
+            _make_way(schema_of(schema.name), schema)
+        op = update_wrapper(make_caller(schema), body)
+        vars(op).update(schema=schema, name=schema.name, __signature__=_public_signature(body))
+        catalog[schema.name] = op
+    return op
+
+
+def _make_way(old: OpSchema, new: OpSchema) -> None:
+    """Let a definition that is run again (a reload, a notebook cell) replace itself."""
+    if (old.body.__module__, old.body.__qualname__) != (new.body.__module__, new.body.__qualname__):
+        code = old.body.__code__
+        raise RegistrationError(
+            f"{old.name}: an op of this name is defined at {code.co_filename}:{code.co_firstlineno}"
+        )
+    # What was written for other parameters can't be called with the new ones.
+    if (old.tensors, old.attrs.keys()) != (new.tensors, new.attrs.keys()):
+        table.remove_kernels(table.all_kernels(lambda kernel: kernel.op == old.name))
+        decompositions.pop(old.name, None)
+        error_bounds.pop(old.name, None)
+
+
+def _public_signature(body: Callable[..., Any]) -> inspect.Signature:
+    signature = inspect.signature(body)
+    own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+    keyword = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY, default=None)
+    return signature.replace(parameters=[*own, keyword("device"), keyword("out")])

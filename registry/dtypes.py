@@ -1,0 +1,36 @@
+"""One canonical `np.dtype` for each way of spelling a dtype."""
+
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (teaches NumPy the names of the narrow types)
+import numpy as np
+
+from .errors import nearest
+
+DType = np.dtype[Any]
+
+# NumPy converts a record of one field as if it were that field, which would take codes for
+# numbers. The second, empty field makes it refuse.
+hifloat8: DType = np.dtype([("hifloat8", "u1"), ("opaque", "u1", (0,))])
+
+
+def as_dtype(value: Any) -> DType:
+    """The native-order dtype for a name, a NumPy or ml_dtypes type, or a dtype."""
+    if isinstance(value, str) and value == "hifloat8":
+        return hifloat8
+    # NumPy reads None as float64, and a number as the dtype of that number.
+    if not isinstance(value, str | type | np.dtype):
+        raise TypeError(f"{value!r} is not a dtype")
+    try:
+        dtype = np.dtype(value)
+    except (TypeError, ValueError, SyntaxError):
+        hint = nearest(str(value), [*np.sctypeDict, "hifloat8"])
+        raise TypeError(f"{value!r} is not a dtype.{hint}") from None
+    if dtype.names is not None:
+        return hifloat8 if dtype == hifloat8 else dtype
+    return dtype if dtype.isnative else np.dtype(dtype.type)
+
+
+def dtype_name(dtype: DType) -> str:
+    """The name that `as_dtype` reads back."""
+    return "hifloat8" if dtype == hifloat8 else dtype.name

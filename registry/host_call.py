@@ -1,0 +1,149 @@
+"""Plans for calls whose tensors are in host memory, with the common cases kept short."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .cache import Plan
+from .devices import Device
+from .hooks import decompositions
+from .inference import Call, name_the_op
+from .kernel import Kernel
+from .outputs import allocator, checked_results, read_out
+from .scope import Scope, entered
+from .selection import Selection
+from .signature import bind
+from .spec import Array
+
+# Takes the tensors that are present and then the outputs, all by position.
+Fill = Callable[..., object]
+
+
+def host_plan(call: Call, selection: Selection) -> Plan:
+    """The plan that checks a call's values and runs what was selected."""
+    kernel = selection.kernel
+    if kernel is None:
+        plan = _returning_plan(call, decomposed(call, selection.device), "the decomposition")
+    elif kernel.staged or kernel.signature.fills_out:
+        plan = _filling_plan(call, filler(call, kernel))
+    else:
+        function = bind(kernel.signature, kernel.function, call)
+        plan = _returning_plan(call, function, _author(kernel))
+    return _checking_values(call, plan) if call.checks else plan
+
+
+def filler(call: Call, kernel: Kernel) -> Fill:
+    """Any kind of kernel as a function that fills contiguous outputs."""
+    function = bind(kernel.signature, kernel.function, call)
+    count = len(call.inputs)
+    if kernel.staged:
+        specs = {"out": call.pack(call.outputs)} if kernel.signature.fills_out else {}
+        prepared: Fill = function(*call.inputs.values(), **specs)
+        return prepared
+    if kernel.signature.fills_out:
+        return lambda *arrays: function(*arrays[:count], out=call.pack(arrays[count:]))
+
+    def copy_results(*arrays: Array) -> None:
+        _copy(checked_results(call, function(*arrays[:count]), _author(kernel)), arrays[count:])
+
+    return copy_results
+
+
+def decomposed(call: Call, device: Device) -> Callable[..., Any]:
+    """The op's decomposition, taking the tensors that are present and keeping to one device."""
+    decomposition, scope = decompositions[call.schema.name], Scope(device)
+
+    def run(*tensors: Any) -> Any:
+        with entered(scope):
+            return decomposition(*call.spread(tensors), **call.attrs)
+
+    return run
+
+
+def _author(kernel: Kernel) -> str:
+    return f"the {kernel.backend} kernel at {kernel.source}"
+
+
+def _filling_plan(call: Call, fill: Fill) -> Plan:
+    allocators = [allocator(spec) for spec in call.outputs]
+    allocate, result_type = allocators[0], call.result_type
+
+    def into(tensors: tuple[Array, ...], out: Any) -> Any:
+        targets = read_out(call, out)
+        if _can_fill_in_place(tensors, targets):
+            fill(*tensors, *map(np.asarray, targets))
+        else:
+            results = [make() for make in allocators]
+            fill(*tensors, *results)
+            _copy(results, targets)
+        return _as_result(call, out, targets)
+
+    def one_output(tensors: tuple[Array, ...], out: Any) -> Any:
+        if out is not None:
+            return into(tensors, out)
+        result = allocate()
+        fill(*tensors, result)
+        return result
+
+    def several_outputs(tensors: tuple[Array, ...], out: Any) -> Any:
+        if out is not None:
+            return into(tensors, out)
+        results = [make() for make in allocators]
+        fill(*tensors, *results)
+        return tuple.__new__(result_type, results)
+
+    return several_outputs if result_type else one_output
+
+
+def _returning_plan(call: Call, function: Callable[..., Any], author: str) -> Plan:
+    ndarray, dtype = np.ndarray, call.outputs[0].dtype
+    shape = None if call.result_type else call.outputs[0].shape
+
+    def plan(tensors: tuple[Array, ...], out: Any) -> Any:
+        if out is None:
+            result = function(*tensors)
+            if type(result) is ndarray and result.shape == shape and result.dtype is dtype:
+                return result
+            return call.pack(checked_results(call, result, author))
+        targets = read_out(call, out)
+        results = checked_results(call, function(*tensors), author)
+        # A result may be a view of an input, which an earlier target could overwrite.
+        _copy([each.copy() for each in results] if len(results) > 1 else results, targets)
+        return _as_result(call, out, targets)
+
+    return plan
+
+
+def _checking_values(call: Call, plan: Plan) -> Plan:
+    positions = list(call.inputs)
+    checks = [(positions.index(name), check) for name, check in call.checks.items()]
+
+    def checked(tensors: tuple[Array, ...], out: Any) -> Any:
+        try:
+            for position, check in checks:
+                check(tensors[position])
+        except (TypeError, ValueError) as error:
+            name_the_op(error, call.schema.name)
+            raise
+        return plan(tensors, out)
+
+    return checked
+
+
+def _can_fill_in_place(tensors: Sequence[Array], targets: Sequence[Array]) -> bool:
+    for index, target in enumerate(targets):
+        if not (target.flags.c_contiguous and target.flags.aligned):
+            return False
+        if any(np.may_share_memory(target, other) for other in (*tensors, *targets[:index])):
+            return False
+    return True
+
+
+def _copy(results: Sequence[Array], targets: Sequence[Array]) -> None:
+    for result, target in zip(results, targets, strict=True):
+        np.copyto(target, result)
+
+
+def _as_result(call: Call, out: Any, targets: tuple[Array, ...]) -> Any:
+    return out if isinstance(out, call.result_type or object) else call.pack(targets)

@@ -1,0 +1,109 @@
+"""The record of one kernel, read from its function and the options it is registered with."""
+
+import inspect
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypedDict, Unpack
+
+from .dtypes import DType, as_dtype, dtype_name
+from .errors import RegistrationError, nearest
+from .schema import OpSchema, schema_of
+from .signature import KernelSignature, read_signature
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """How far a kernel may be from the reference: `atol + rtol * abs(reference)`."""
+
+    rtol: float = 0.0
+    atol: float = 0.0
+
+
+class KernelOptions(TypedDict, total=False):
+    """The keywords that describe a kernel; see `register_kernel`."""
+
+    limits: Mapping[str, Collection[Any]]
+    supports: Callable[..., str | None] | None
+    staged: bool
+    tolerance: Tolerance | None
+    expected_failure: str | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Kernel:
+    """A function that computes one op on one back end, for one dtype."""
+
+    op: str
+    backend: str
+    dtype: DType
+    function: Callable[..., Any]
+    signature: KernelSignature
+    limits: Mapping[str, Collection[Any]] = field(default_factory=dict)
+    supports: Callable[..., str | None] | None = None
+    staged: bool = False
+    tolerance: Tolerance | None = None
+    expected_failure: str | None = None
+
+    @property
+    def key(self) -> tuple[str, str, DType]:
+        return self.op, self.backend, self.dtype
+
+    @property
+    def source(self) -> str:
+        """The file and line of the function."""
+        code = getattr(inspect.unwrap(self.function), "__code__", None)
+        return f"{code.co_filename}:{code.co_firstlineno}" if code else repr(self.function)
+
+    def __repr__(self) -> str:
+        return f"Kernel({self.op}, {self.backend}, {dtype_name(self.dtype)})"
+
+
+def make_kernels(
+    op: Any, backend: str, dtypes: Any, function: Any, **options: Unpack[KernelOptions]
+) -> list[Kernel]:
+    """One record per dtype. Anything misspelt fails here."""
+    schema = schema_of(op)
+    for name in options.keys() - KernelOptions.__annotations__.keys():
+        hint = nearest(name, KernelOptions.__annotations__)
+        raise TypeError(f"{schema.name}: a kernel has no option {name!r}.{hint}")
+    if not callable(function):
+        raise TypeError(f"{schema.name}: the kernel must be a function, not {function!r}")
+    signature = read_signature(schema, function)
+    limits = options.get("limits") or {}
+    options["limits"] = {
+        name: _read_limit(schema, signature, name, limits[name]) for name in limits
+    }
+    keys = dict.fromkeys(map(as_dtype, _listed(dtypes)))
+    if not keys:
+        raise RegistrationError(f"{schema.name}: a kernel needs at least one dtype")
+    return [Kernel(schema.name, backend, dtype, function, signature, **options) for dtype in keys]
+
+
+def _listed(values: Any) -> tuple[Any, ...]:
+    several = isinstance(values, Iterable) and not isinstance(values, str | type)
+    return tuple(values) if several else (values,)
+
+
+def _read_limit(
+    schema: OpSchema, signature: KernelSignature, name: str, allowed: Any
+) -> Collection[Any]:
+    if name in schema.attrs:
+        if name not in signature.attrs:
+            raise RegistrationError(
+                f"{schema.name}: limits names {name!r}, but the kernel has no such parameter, "
+                "so it would ignore the value"
+            )
+        return allowed if isinstance(allowed, range) else _listed(allowed)
+    tensors = [*schema.tensors, "out"]
+    # An op that doesn't annotate its result shows its outputs' names only when it is called.
+    outputs = getattr(schema.body.__annotations__.get("return"), "_fields", None)
+    try:
+        if outputs is None or name in tensors or name in outputs:
+            return tuple(map(as_dtype, _listed(allowed)))
+    except TypeError:
+        if name in tensors or outputs:
+            raise
+    hint = nearest(name, [*schema.attrs, *tensors, *(outputs or ())])
+    raise RegistrationError(
+        f"{schema.name}: limits names {name!r}, which is no attribute, tensor or output.{hint}"
+    )

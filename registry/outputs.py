@@ -1,0 +1,75 @@
+"""Host memory for results: allocated by the dispatcher, or given as `out=`."""
+
+import ctypes
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .arrays import DeviceArray
+from .errors import DeviceError, KernelResultError
+from .inference import Call
+from .spec import Array, Spec
+
+# Vector stores that straddle cache lines are slow, and JAX only adopts memory on this boundary.
+_ALIGNMENT = 64
+# Below this, aligning would take longer than the op.
+_SMALLEST_ALIGNED_BYTES = 1 << 16
+
+
+def allocator(spec: Spec) -> Callable[[], Array]:
+    """A function that makes an uninitialised, C-contiguous array."""
+    shape, dtype, padded = spec.shape, spec.dtype, spec.nbytes + _ALIGNMENT
+    if spec.nbytes < _SMALLEST_ALIGNED_BYTES:
+        return partial(np.empty, shape, dtype)
+
+    def allocate_aligned() -> Array:
+        memory = np.empty(padded, np.uint8)
+        address = ctypes.addressof(ctypes.c_char.from_buffer(memory))  # type: ignore[arg-type]
+        return np.ndarray(shape, dtype, memory, -address % _ALIGNMENT)
+
+    return allocate_aligned
+
+
+def read_out(call: Call, out: Any, kind: type = np.ndarray) -> tuple[Any, ...]:
+    """The caller's `out` as one array of this `kind` per output, each checked."""
+    op, names = call.schema.name, call.output_names
+    if call.result_type and (not isinstance(out, tuple | list) or len(out) != len(names)):
+        raise TypeError(f"{op}: out must be a tuple of {len(names)} arrays ({', '.join(names)})")
+    targets = call.unpack(out)
+    for name, spec, target in zip(names, call.outputs, targets, strict=True):
+        label = "out" if name == "out" else f"out's {name}"
+        if not isinstance(target, kind) or hasattr(target, "mask"):
+            misplaced = type(target) in (np.ndarray, DeviceArray)
+            raise (DeviceError if misplaced else TypeError)(
+                f"{op}: {label} must be of type {kind.__name__} like the inputs, not "
+                f"{type(target).__name__}; see oy.to_device and oy.to_host"
+            )
+        _check_target(f"{op}: {label}", spec, target)
+    return targets
+
+
+def _check_target(label: str, spec: Spec, target: Any) -> None:
+    if target.dtype != spec.dtype:
+        raise TypeError(f"{label} must be {spec}, but its dtype is {target.dtype}")
+    if target.shape != spec.shape:
+        raise ValueError(f"{label} must be {spec}, but its shape is {target.shape}")
+    if isinstance(target, np.ndarray) and not target.flags.writeable:
+        raise ValueError(f"{label} is read-only")
+
+
+def checked_results(call: Call, result: Any, author: str) -> list[Any]:
+    """What a kernel or a decomposition returned, one array per output, if it is as inferred."""
+    arrays = []
+    for name, spec, value in zip(call.output_names, call.outputs, call.unpack(result), strict=True):
+        # NumPy's functions turn 0-d arrays into scalars.
+        array = np.asarray(value) if isinstance(value, np.generic | np.ndarray) else value
+        is_array = isinstance(getattr(array, "dtype", None), np.dtype)
+        if not is_array or (array.shape, array.dtype) != (spec.shape, spec.dtype):
+            got = Spec(array.shape, array.dtype) if is_array else type(array).__name__
+            raise KernelResultError(
+                f"{call.schema.name}: {author} returned {got} for {name}; the op infers {spec}"
+            )
+        arrays.append(array)
+    return arrays

@@ -1,0 +1,143 @@
+"""The settings of a call: from `use_device`, else `set_device`, else the environment."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any, Literal, get_args
+
+from .backend import op_name_set
+from .cache import drop_plans
+from .devices import Device, as_device, host
+from .errors import OpyardError
+
+FallbackPolicy = Literal["warn", "allow", "error"]
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """Settings that override the enclosing ones; None leaves one as it is.
+
+    Scopes are part of every plan's key, so they compare by identity and are interned.
+    """
+
+    device: Device | None = None
+    fallback: str | None = None
+    deny: frozenset[str] | None = None
+    verify: bool | None = None
+    traced: bool | None = None
+
+    def over(self, outer: "Scope") -> "Scope":
+        pairs = zip(vars(self).values(), vars(outer).values(), strict=True)
+        return _interned(*(inherited if own is None else own for own, inherited in pairs))
+
+
+_interned = lru_cache(maxsize=256)(Scope)
+
+_EMPTY = Scope()
+current: ContextVar[Scope] = ContextVar("opyard scope", default=_EMPTY)
+_process = _EMPTY
+
+# For work that opyard does on a caller's behalf, which the caller's settings must not reach.
+NEUTRAL = Scope(fallback="error", deny=frozenset(), verify=False, traced=False)
+
+
+@contextmanager
+def entered(scope: Scope) -> Iterator[None]:
+    token = current.set(scope.over(current.get()))
+    try:
+        yield
+    finally:
+        current.reset(token)
+
+
+@contextmanager
+def use_device(
+    device: str | Device | None = None,
+    *,
+    fallback: FallbackPolicy | None = None,
+    deny: Iterable[Any] | None = None,
+    verify: bool | None = None,
+) -> Iterator[Device]:
+    """Set the default device and options for a block, in this thread or task only.
+
+    `fallback` says what happens when a device can't take a call. The kernels of the ops in `deny`
+    are skipped. `verify` repeats each call on the reference and raises if they disagree. Options
+    that are left out keep their enclosing values.
+    """
+    with entered(_read_options(device, fallback, deny, verify)):
+        yield current_device()
+
+
+def set_device(
+    device: str | Device | None = None,
+    *,
+    fallback: FallbackPolicy | None = None,
+    deny: Iterable[Any] | None = None,
+    verify: bool | None = None,
+) -> None:
+    """Set the defaults for every thread, with the options of `use_device`.
+
+    Each call replaces the last: what is left out goes back to the environment's value.
+    """
+    global _process
+    _process = _read_options(device, fallback, deny, verify)
+    drop_plans()
+
+
+def settings(scope: Scope) -> Scope:
+    """A scope with every option but the device filled in."""
+    return scope.over(_process).over(_environment())
+
+
+def default_device(scope: Scope) -> Device:
+    if device := scope.device or _process.device:
+        return as_device(device)  # its back end may have been withdrawn since
+    with _blaming("OPYARD_DEVICE"):
+        return as_device(_variable("OPYARD_DEVICE") or host.name)
+
+
+def current_device() -> Device:
+    """The device on which a call with host arrays and no `device=` would run."""
+    return default_device(current.get())
+
+
+def _read_options(device: Any, fallback: Any, deny: Any, verify: Any) -> Scope:
+    if verify not in (None, True, False):
+        raise TypeError(f"verify must be True or False, not {verify!r}")
+    return Scope(
+        None if device is None else as_device(device),
+        None if fallback is None else _read_policy(fallback),
+        None if deny is None else op_name_set(deny),
+        verify,
+    )
+
+
+def _read_policy(fallback: Any) -> str:
+    if fallback not in get_args(FallbackPolicy):
+        raise ValueError(f"fallback must be 'warn', 'allow' or 'error', not {fallback!r}")
+    return str(fallback)
+
+
+@cache
+def _environment() -> Scope:
+    with _blaming("OPYARD_FALLBACK"):
+        fallback = _read_policy(_variable("OPYARD_FALLBACK") or "warn")
+    # These names go unchecked, since the program may define its ops after this first call.
+    deny = frozenset(_variable("OPYARD_DENY").replace(",", " ").split())
+    return Scope(None, fallback, deny, verify=False, traced=False)
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip().lower()
+
+
+@contextmanager
+def _blaming(variable: str) -> Iterator[None]:
+    try:
+        yield
+    except (OpyardError, ValueError) as error:
+        error.args = (f"{variable}: {error}",)
+        raise
