@@ -1,0 +1,134 @@
+"""Gradient clipping: plain functions over the ops, which read back only scalars."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..registry import Tensor, as_dtype, to_host
+from .arguments import as_real
+from .elementwise import cast, multiply
+from .formats import FLOAT16, FLOAT32
+from .norms import squared_l2_norm
+from .reductions import abs_max
+
+# Above this, the float32 squares that underflowed cannot add up to a visible share of the sum.
+_LEAST_TRUSTED_SUM = 2.0**-80
+# A factor within 2^±100 is a normal float32.
+_LARGEST_SHIFT = 100
+
+
+class Clipped(NamedTuple):
+    """The clipped gradients, and their joint norm before clipping."""
+
+    gradients: list[Tensor]
+    norm: float
+
+
+def clip_by_norm(x: Tensor, max_norm: float, *, device: Any = None) -> Tensor:
+    """Scale `x` by `max_norm / max(norm, max_norm)`, where `norm` is its L2 norm.
+
+    This is `clip_by_global_norm` for one tensor, and treats overflow, NaN and infinity alike.
+    """
+    limit = _as_limit("clip_by_norm: max_norm", max_norm)
+    return _clip({"clip_by_norm: x": x}, limit, device).gradients[0]
+
+
+def clip_by_global_norm(xs: Iterable[Tensor], clip_norm: float, *, device: Any = None) -> Clipped:
+    """Scale every tensor by `clip_norm / max(norm, clip_norm)`, where `norm` is their joint norm.
+
+    Finite gradients are clipped correctly even where their squares overflow or underflow. A NaN
+    or infinite one makes the norm NaN or infinite and every result NaN, so that it cannot pass
+    unseen. Gradients stay on their device; only scalars cross.
+
+    Args:
+        xs: A list of float16, bfloat16, float32 and float64 tensors, in any mix.
+        clip_norm: The limit, which must be positive.
+
+    Returns:
+        The new tensors, each in its own dtype, and the norm as a Python float.
+    """
+    limit = _as_limit("clip_by_global_norm: clip_norm", clip_norm)
+    if hasattr(xs, "shape") or isinstance(xs, Mapping) or not isinstance(xs, Iterable):
+        raise TypeError(
+            f"clip_by_global_norm: xs must be a list of tensors, not {type(xs).__name__}"
+        )
+    return _clip({f"clip_by_global_norm: xs[{i}]": x for i, x in enumerate(xs)}, limit, device)
+
+
+def _as_limit(name: str, value: Any) -> float:
+    limit = as_real(name, value, -math.inf, math.inf)
+    if limit <= 0:
+        raise ValueError(f"{name} must be positive, not {value}")
+    return limit
+
+
+def _clip(gradients: Mapping[str, Tensor], limit: float, device: Any) -> Clipped:
+    """Clip the gradients, each keyed by how an error should name it."""
+    xs = list(gradients.values())
+    # The norm is root * 2^exponent, since that of finite float64 gradients can overflow.
+    root, exponent = _root([_square(name, x, device) for name, x in gradients.items()]), 0
+    if not _LEAST_TRUSTED_SUM <= root * root < math.inf:
+        root, exponent = _rescaled_norm(xs, device)
+    with np.errstate(over="ignore", under="ignore"):
+        norm = float(np.ldexp(root, exponent))
+
+    if not math.isfinite(root):
+        factor, shift = math.nan, 0
+    elif norm <= limit:
+        factor, shift = 1.0, 0
+    else:
+        limit_fraction, limit_exponent = math.frexp(limit)
+        factor, shift = math.frexp(limit_fraction / root)
+        shift += limit_exponent - exponent
+    return Clipped([_scale(x, factor, shift, device) for x in xs], norm)
+
+
+def _square(name: str, x: Tensor, device: Any) -> Tensor:
+    try:
+        return squared_l2_norm(x, device=device)
+    except (TypeError, ValueError) as error:
+        if type(error) not in (TypeError, ValueError):
+            raise
+        raise type(error)(f"{name}: {error}") from None
+
+
+def _read(scalars: list[Tensor]) -> list[float]:
+    """Fetch results that were all launched first, so that a device is waited for only once."""
+    return [to_host(scalar).item() for scalar in scalars]
+
+
+def _root(squares: list[Tensor]) -> float:
+    try:
+        return math.sqrt(math.fsum(_read(squares)))
+    except OverflowError:
+        return math.inf
+
+
+def _rescaled_norm(xs: list[Tensor], device: Any) -> tuple[float, int]:
+    """The norm as (root, exponent), from gradients brought near 1 by a power of two."""
+    peaks = _read([abs_max(x, device=device) for x in xs])
+    peak = math.nan if any(map(math.isnan, peaks)) else max(peaks, default=0.0)
+    if not 0 < peak < math.inf:
+        return peak, 0
+    exponent = math.frexp(peak)[1]
+    near_one = (_scale(_with_range(x, device), 1.0, -exponent, device) for x in xs)
+    return _root([squared_l2_norm(x, device=device) for x in near_one]), exponent
+
+
+def _with_range(x: Tensor, device: Any) -> Tensor:
+    """Widen float16, whose few exponents would round a rescaled gradient."""
+    is_half = hasattr(x, "dtype") and as_dtype(x.dtype) == FLOAT16
+    return cast(x, dtype=FLOAT32, device=device) if is_half else x
+
+
+def _scale(x: Tensor, factor: float, shift: int, device: Any) -> Tensor:
+    """`x * factor * 2^shift`, in several steps where float32 cannot hold that multiplier."""
+    while abs(shift) > _LARGEST_SHIFT:
+        step = _LARGEST_SHIFT if shift > 0 else -_LARGEST_SHIFT
+        x = multiply(x, 2.0**step, device=device)
+        shift -= step
+    return multiply(x, math.ldexp(factor, shift), device=device)
