@@ -2,8 +2,16 @@
 
 from importlib import import_module
 
-from ..registry import declare_backend, declare_host
+from ..registry import declare_backend, declare_host, hifloat8
+from ..registry.compare import declare_code_values
+from .simulated import complete_chip, simulated_backend
 
 declare_backend("numpy", lambda: import_module(".reference", __name__).backend)
 declare_backend("numba", lambda: import_module(".compiled", __name__).backend)
+declare_backend("sim", lambda: complete_chip("sim", devices=2))
+declare_backend("sim_xpu", lambda: simulated_backend("sim_xpu", profile="sim_xpu"))
+declare_backend("sim_npu", lambda: simulated_backend("sim_npu", profile="sim_npu"))
 declare_host("cpu", ("numba", "numpy"))
+declare_code_values(
+    hifloat8, lambda: import_module(".reference.tables", __name__).code_values(hifloat8)
+)

@@ -21,8 +21,8 @@ class Backend:
     """A named set of kernels. Nothing reaches the table until the whole back end is registered.
 
     Without a `runtime`, its kernels work on host memory. `inherits` names a back end whose
-    kernels it starts from, less the ops in `exclude`. `interface` is the version of this
-    interface that it was written for.
+    kernels it starts from, less the ops in `exclude`, and whose runtime it uses if it has none.
+    `interface` is the version of this interface that it was written for.
     """
 
     def __init__(
@@ -39,6 +39,7 @@ class Backend:
         self.inherits = None if inherits is None else backend_name(inherits)
         self.exclude = op_name_set(exclude)
         self.interface = interface
+        self.device_count = 1  # the runtime is asked when the back end is loaded
         self.declared: list[Kernel] = []
 
     def kernel(

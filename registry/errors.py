@@ -13,6 +13,10 @@ class DeviceError(OpyardError, ValueError):
     """A device that doesn't exist or didn't load, or tensors in the wrong place."""
 
 
+class HostAccessError(DeviceError, TypeError):
+    """The host tried to read or change a DeviceArray without copying it."""
+
+
 class OutOfMemoryError(OpyardError, MemoryError):
     """A device has no room for an allocation."""
 
@@ -37,6 +41,10 @@ class KernelResultError(OpyardError, ValueError):
     """A kernel returned something other than what the op inferred."""
 
 
+class VerificationError(OpyardError, ArithmeticError):
+    """Under `verify=True`, a call's result disagrees with the reference's."""
+
+
 class FallbackWarning(UserWarning):
     """A call ran on the host because its device couldn't take it."""
 
@@ -49,9 +57,14 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     return f" Did you mean {matches[0]!r}?" if matches else ""
 
 
+def is_own_frame(frame: FrameType) -> bool:
+    """Whether a frame runs opyard's code, and not its user's."""
+    return bool(frame.f_globals.get("__name__", "").partition(".")[0] == "opyard")
+
+
 def user_frame() -> tuple[FrameType, int]:
     """The innermost frame outside opyard, and the `stacklevel` that reaches it from the caller."""
     frame, level = sys._getframe(1), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "opyard":
+    while frame.f_back and is_own_frame(frame):
         frame, level = frame.f_back, level + 1
     return frame, level

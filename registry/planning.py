@@ -5,15 +5,19 @@ from typing import Any
 
 from .arguments import Arguments
 from .cache import Plan
+from .contexts import context_of
+from .device_call import device_plan
 from .devices import Device
 from .dtypes import DType, dtype_name
-from .errors import FallbackWarning, user_frame
+from .errors import DeviceError, FallbackWarning, user_frame
 from .explain import not_found
 from .host_call import host_plan
 from .inference import Call, infer
 from .schema import Attrs
 from .scope import Scope, settings
 from .selection import select
+from .tracing import traced
+from .verify import verified
 
 _warned: set[tuple[str, str, DType]] = set()
 
@@ -26,7 +30,18 @@ def make_plan(arguments: Arguments, attrs: Attrs, requested: Any, scope: Scope) 
     selection = select(call, device, options)
     if not selection.found:
         raise not_found(call, device, selection)
-    plan = host_plan(call, selection)
+    context = context_of(device)
+    if context is None and arguments.resident:
+        raise DeviceError(
+            f"{call.schema.name}: the inputs are on an earlier {device}; use oy.to_host"
+        )
+    plan = (
+        device_plan(call, selection, context, arguments) if context else host_plan(call, selection)
+    )
+    if options.traced:
+        plan = traced(call, device, selection, plan)
+    if options.verify:
+        plan = verified(call, device, selection, plan)
     if selection.fallback and options.fallback == "warn":
         plan = _warning_once(call, device, selection.fallback, plan)
     return plan

@@ -1,0 +1,17 @@
+"""A simulated device: it computes real values, and refuses what hardware refuses."""
+
+from .chips import complete_chip, simulate, simulated_backend
+from .controls import inject_fault, use_poison
+from .profile import ProfileError
+from .reports import LaunchError, RaceError
+
+__all__ = [
+    "LaunchError",
+    "ProfileError",
+    "RaceError",
+    "complete_chip",
+    "inject_fault",
+    "simulate",
+    "simulated_backend",
+    "use_poison",
+]

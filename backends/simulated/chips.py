@@ -1,0 +1,56 @@
+"""Simulated chips as back ends."""
+
+import os
+
+from ...registry import Backend, DType, Registration, register_backend
+from ...registry.backend import backend_name
+from ...registry.plugins import get_backend
+from ...registry.runtime import MOST_DEVICES
+from .delegation import host_kernel
+from .profile import add_profile, whole_number
+from .runtime import Simulator
+
+DEFAULT_MEMORY = 16 << 30
+
+
+def simulated_backend(
+    name: str,
+    profile: str | os.PathLike[str] | None = None,
+    devices: int = 1,
+    memory: int = DEFAULT_MEMORY,
+) -> Backend:
+    """The back end that `simulate` registers. A plug-in's entry point may name one."""
+    count = whole_number("devices", devices, 1, MOST_DEVICES)
+    runtime = Simulator(backend_name(name), count, whole_number("memory", memory, 0))
+    backend = Backend(name, runtime=runtime)
+    if profile is not None:
+        add_profile(backend, profile)
+    return backend
+
+
+def simulate(
+    name: str,
+    profile: str | os.PathLike[str] | None = None,
+    devices: int = 1,
+    memory: int = DEFAULT_MEMORY,
+    *,
+    replace: bool = False,
+) -> Registration:
+    """Make a simulated chip, whose devices are `name:0` and so on, each with `memory` bytes.
+
+    `profile` is a TOML file, or "sim_xpu" or "sim_npu". Without one the chip has no kernels; add
+    them with `register_kernel`. The handle withdraws the chip by `undo()` or as a `with` block.
+    `replace` withdraws an earlier chip of this name first.
+    """
+    return register_backend(simulated_backend(name, profile, devices, memory), replace=replace)
+
+
+def complete_chip(name: str, devices: int) -> Backend:
+    """A chip with every kernel that the reference ships with, and none that users have added."""
+    dtypes: dict[str, list[DType]] = {}
+    for kernel in get_backend("numpy").declared:
+        dtypes.setdefault(kernel.op, []).append(kernel.dtype)
+    backend = simulated_backend(name, devices=devices)
+    for op in dtypes:
+        backend.kernel(op, dtypes[op], staged=True)(host_kernel(op))
+    return backend

@@ -1,0 +1,132 @@
+"""Chip profiles: TOML files that list a chip's ops, dtypes and attribute values."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...registry import Backend, OpyardError, as_dtype, dtype_name, kernels
+from ...registry.errors import nearest
+from ...registry.hooks import decompositions
+from ...registry.kernel import make_kernels
+from ...registry.schema import OpSchema, schema_of
+from .delegation import host_kernel
+
+FORMAT_VERSION = 1
+_SHIPPED = Path(__file__).parent / "profiles"
+_LARGEST_FILE = 1 << 20
+_DTYPE_ATTRIBUTES = ("dtype", "dst_type")
+
+
+class ProfileError(OpyardError, ValueError):
+    """A profile that can't be read, or a mistake in one."""
+
+
+def add_profile(backend: Backend, profile: str | os.PathLike[str]) -> None:
+    """Give a back end the kernels of a profile: a file, or the name of one that is shipped."""
+    shipped = {path.stem: path for path in _SHIPPED.glob("*.toml")}
+    path = shipped.get(profile, Path(profile)) if isinstance(profile, str) else Path(profile)
+    try:
+        document = _parse(path)
+        _check_version(document.get("version"))
+        for op, entry in _table("ops", _only(("version", "ops"), "", document).get("ops")).items():
+            _add_op(backend, op, entry)
+    except OSError as error:
+        names = " and ".join(sorted(shipped))
+        raise ProfileError(
+            f"{path}: {error.strerror}. The shipped profiles are {names}."
+        ) from error
+    except ValueError as error:
+        raise ProfileError(f"{path}: {error}") from None
+
+
+def whole_number(name: str, value: Any, least: int, most: int = 2**63 - 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if not least <= value <= most:
+        raise ValueError(f"{name} must be from {least} to {most:,}, not {value}")
+    return int(value)
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    import tomllib  # most programs read no profile
+
+    with path.open("rb") as file:
+        data = file.read(_LARGEST_FILE + 1)
+    if len(data) > _LARGEST_FILE:
+        raise ValueError(f"a profile may have at most {_LARGEST_FILE:,} bytes")
+    try:
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ValueError("a profile must be saved as UTF-8") from None
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def _check_version(version: Any) -> None:
+    if type(version) is not int or version != FORMAT_VERSION:
+        found = "is missing" if version is None else f"is {version!r}"
+        raise ValueError(f"version: {found}, and this opyard reads version = {FORMAT_VERSION}")
+
+
+def _add_op(backend: Backend, op: str, entry: Any) -> None:
+    key = f"ops.{op}"
+    with _blaming(key):
+        schema = schema_of(op)
+    entry = _only(("dtypes", "limits"), f"{key}.", _table(key, entry))
+    with _blaming(f"{key}.dtypes"):
+        dtypes = [_host_dtype(op, name) for name in _listing(entry.get("dtypes"))]
+    limits, kernel = _table(f"{key}.limits", entry.get("limits", {})), host_kernel(op)
+    for name, allowed in limits.items():
+        with _blaming(f"{key}.limits.{name}"):
+            for value in _listing(allowed):
+                _check_attribute(schema, name, value)
+            make_kernels(op, backend.name, dtypes, kernel, limits={name: allowed})
+    backend.kernel(op, dtypes, limits=limits, staged=True)(kernel)
+
+
+def _host_dtype(op: str, name: Any) -> Any:
+    dtype = as_dtype(name)
+    if op not in decompositions and not kernels(op, "numpy", dtype):
+        raise ValueError(f"numpy has no kernel for {dtype_name(dtype)} to do the arithmetic")
+    return dtype
+
+
+def _check_attribute(schema: OpSchema, name: str, value: Any) -> None:
+    """A value of the wrong kind would match no call, and every one would fall back."""
+    default = schema.attrs.get(name)
+    if name in _DTYPE_ATTRIBUTES and isinstance(value, str):
+        as_dtype(value)
+    elif isinstance(default, int | float) and not isinstance(value, int | float):
+        raise TypeError(f"{value!r} is not of the same kind as the default, {default!r}")
+
+
+def _table(key: str, value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError(f"{key}: {'is missing' if value is None else 'must be a table'}")
+    return value
+
+
+def _listing(value: Any) -> list[Any]:
+    if not isinstance(value, list) or not value:
+        raise ValueError("must be a list of one or more values")
+    return value
+
+
+def _only(known: Sequence[str], prefix: str, table: dict[str, Any]) -> dict[str, Any]:
+    for name in table:
+        if name not in known:
+            keys = " and ".join(known)
+            raise ValueError(f"{prefix}{name}: the keys here are {keys}.{nearest(name, known)}")
+    return table
+
+
+@contextmanager
+def _blaming(key: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{key}: {error}") from None

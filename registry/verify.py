@@ -1,0 +1,61 @@
+"""`verify=True`: each call is repeated on the reference, and must agree with it."""
+
+import warnings
+from typing import Any
+
+from .arrays import DeviceArray
+from .cache import Plan
+from .compare import compare_call
+from .devices import Device, host
+from .dtypes import dtype_name
+from .errors import VerificationError, user_frame
+from .inference import Call
+from .schema import get_op
+from .scope import NEUTRAL, entered
+from .selection import Selection, select
+from .transfers import download, to_host
+
+
+def verified(call: Call, device: Device, selection: Selection, plan: Plan) -> Plan:
+    """The plan, followed by a comparison. It waits for the device."""
+    name, reference, kernel = call.schema.name, Device(host.reference), selection.kernel
+    if selection.backend == host.reference:
+        return plan
+    if not select(call, reference, NEUTRAL).found:
+        return _unverified(call, plan)
+    op = get_op(name)
+    author = f"the {kernel.backend} kernel at {kernel.source}" if kernel else "its decomposition"
+
+    def run_and_compare(tensors: tuple[Any, ...], out: Any) -> Any:
+        with entered(NEUTRAL):
+            # Copies, since `out` may overlap an input, and a faulty kernel may change one.
+            inputs = call.spread(
+                [download(x) if isinstance(x, DeviceArray) else x.copy() for x in tensors]
+            )
+        result = plan(tensors, out)
+        with entered(NEUTRAL):
+            actual = call.pack([to_host(each) for each in call.unpack(result)])
+            expected = op(*inputs, **call.attrs, device=reference)
+            tolerance = kernel.tolerance if kernel else None
+            mismatch = compare_call(op, inputs, call.attrs, actual, expected, tolerance)
+        if mismatch:
+            raise VerificationError(
+                f"{name}: on {device}, for {dtype_name(call.dtype)}, {author} disagrees with "
+                f"{reference}. {mismatch}"
+            )
+        return result
+
+    return run_and_compare
+
+
+def _unverified(call: Call, plan: Plan) -> Plan:
+    message = (
+        f"{call.schema.name} for {dtype_name(call.dtype)} is not verified: "
+        f"{host.reference} can't run this call"
+    )
+
+    def warn_and_run(tensors: tuple[Any, ...], out: Any) -> Any:
+        warnings.warn(message, stacklevel=user_frame()[1])
+        return plan(tensors, out)
+
+    return warn_and_run
