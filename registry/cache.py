@@ -1,7 +1,10 @@
 """The plans that repeated calls reuse: bounded, and dropped when what they rest on changes."""
 
+import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias
+
+from .forks import delaying_forks
 
 # Takes the tensors that are present and the caller's `out` (or None), and gives the result.
 Plan: TypeAlias = Callable[[tuple[Any, ...], Any], Any]
@@ -11,6 +14,8 @@ PLANS_PER_OP = 1024
 
 _caches: dict[str, Plans] = {}
 _epoch = object()
+# Readers go without. It keeps a plan from being stored just after the change that outdates it.
+_lock = threading.RLock()
 
 
 def new_cache(op_name: str) -> Plans:
@@ -28,18 +33,16 @@ def epoch() -> object:
 def drop_plans() -> None:
     """Call this after changing anything that selection reads."""
     global _epoch
-    _epoch = object()
-    for plans in list(_caches.values()):
-        plans.clear()
+    with delaying_forks(), _lock:
+        _epoch = object()
+        for plans in list(_caches.values()):
+            plans.clear()
 
 
 def keep(op_name: str, plans: Plans, key: Hashable, plan: Plan, made_in: object) -> None:
     """Store a plan, unless something changed since the epoch in which it was begun."""
-    if made_in is not _epoch or plans is not _caches[op_name]:
-        return
-    if len(plans) >= PLANS_PER_OP:
-        plans.clear()
-    plans[key] = plan
-    # Another thread may have dropped the plans between the test above and the store.
-    if made_in is not _epoch:
-        plans.pop(key, None)
+    with delaying_forks(), _lock:
+        if len(plans) >= PLANS_PER_OP:
+            plans.clear()
+        if made_in is _epoch and plans is _caches[op_name]:
+            plans[key] = plan

@@ -3,25 +3,25 @@
 import inspect
 from collections.abc import Callable
 from functools import partial, update_wrapper
-from typing import Any, ParamSpec, overload
+from typing import Any, overload
 
 from . import table
+from .backend import Function
 from .dispatch import make_caller
 from .errors import RegistrationError
 from .hooks import decompositions, error_bounds
+from .origin import has_same_origin, source_of
 from .schema import LiteralRule, OpSchema, catalog, read_schema, schema_of
-
-Parameters = ParamSpec("Parameters")
 
 
 @overload
-def define_op(body: Callable[Parameters, Any], /) -> Callable[Parameters, Any]: ...
+def define_op(body: Function, /) -> Function: ...
 
 
 @overload
 def define_op(
     *, key: str | None = None, literals: LiteralRule | None = None
-) -> Callable[[Callable[Parameters, Any]], Callable[Parameters, Any]]: ...
+) -> Callable[[Function], Function]: ...
 
 
 def define_op(
@@ -31,7 +31,8 @@ def define_op(
 
     The body gets a Spec for each tensor, raises ValueError or TypeError if an argument is wrong,
     and returns a Spec, a named tuple of Specs, or an `Inferred`. The op also takes `device=` and
-    `out=`; end the signature with `**_: Unpack[Placement]` to tell a type checker so.
+    `out=`. Type checkers see the body's signature, so annotate it as callers use it: tensors and
+    results as `Tensor`, and `**_: Unpack[Placement]` at the end.
 
     `key` names the tensor whose dtype picks the kernel, by default the first. `literals` is a
     function `(tensor name, Specs of the others, attributes)` that gives the dtype for a tensor
@@ -55,11 +56,8 @@ def _define(body: Callable[..., Any], key: str | None, literals: LiteralRule | N
 
 def _make_way(old: OpSchema, new: OpSchema) -> None:
     """Let a definition that is run again (a reload, a notebook cell) replace itself."""
-    if (old.body.__module__, old.body.__qualname__) != (new.body.__module__, new.body.__qualname__):
-        code = old.body.__code__
-        raise RegistrationError(
-            f"{old.name}: an op of this name is defined at {code.co_filename}:{code.co_firstlineno}"
-        )
+    if not has_same_origin(old.body, new.body):
+        raise RegistrationError(f"{old.name}: an op of this name is at {source_of(old.body)}")
     # What was written for other parameters can't be called with the new ones.
     if (old.tensors, old.attrs.keys()) != (new.tensors, new.attrs.keys()):
         table.remove_kernels(table.all_kernels(lambda kernel: kernel.op == old.name))

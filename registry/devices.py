@@ -7,7 +7,14 @@ from typing import Any
 from . import table
 from .backend import NAME_PATTERN
 from .errors import DeviceError, nearest
-from .plugins import backend_names, get_backend, is_built_in, load_failure
+from .plugins import (
+    backend_names,
+    get_backend,
+    ignored_plugins,
+    is_built_in,
+    load_failure,
+    reserve_name,
+)
 from .runtime import Runtime
 
 _DEVICE_STRING = re.compile(rf"({NAME_PATTERN})(?::(0|[1-9][0-9]{{0,8}}))?")
@@ -31,6 +38,7 @@ host = Host()
 
 def declare_host(name: str, backends: tuple[str, ...]) -> None:
     host.name, host.backends = name, backends
+    reserve_name(name)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +47,12 @@ class Device:
 
     backend: str
     index: int = 0
+
+    def __post_init__(self) -> None:
+        # Lets the repr be read back.
+        name, colon, index = self.backend.partition(":")
+        if colon and index.isdecimal():
+            vars(self).update(backend=name, index=int(index))
 
     @property
     def is_host(self) -> bool:
@@ -82,8 +96,7 @@ def as_device(value: Any) -> Device:
 
 
 def device_count(backend: str) -> int:
-    runtime = Device(backend).runtime
-    return 1 if runtime is None else runtime.device_count()
+    return 1 if Device(backend).is_host else get_backend(backend).device_count
 
 
 def devices() -> list[Device]:
@@ -94,7 +107,8 @@ def devices() -> list[Device]:
 
 def failed_backends() -> dict[str, str]:
     """Why each back end that doesn't load doesn't."""
-    return {name: str(error) for name in backend_names() if (error := load_failure(name))}
+    failures = {name: str(error) for name in backend_names() if (error := load_failure(name))}
+    return failures | ignored_plugins()
 
 
 def _no_such_device(text: Any) -> DeviceError:

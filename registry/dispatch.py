@@ -10,7 +10,8 @@ from . import cache
 from .arguments import Arguments, bind_tensors, read_arguments
 from .arrays import DeviceArray
 from .cache import Plan, Plans
-from .inference import infer, name_the_op
+from .inference import name_the_op
+from .interop import as_host_array, is_foreign
 from .literals import scalar_converter
 from .placeholder import Placeholder
 from .planning import make_plan
@@ -70,23 +71,31 @@ def _call_without_plan(
         return _call_on_placeholders(arguments, attrs)
 
     exact_key = _exact_key(key[:2], arguments, attrs)
-    plan = plans.get(exact_key)
-    if plan is None:
-        plan = make_plan(arguments, attrs, device, scope)
-    if len(attrs) == len(keywords) and _key_says_it_all(given, attrs) and exact_key is not None:
+    known = plans.get(exact_key)
+    plan = known or make_plan(arguments, attrs, device, scope)
+    if exact_key is None:
+        return plan(present, out)
+    quick = len(attrs) == len(keywords) and _are_plain(attrs)
+    if quick and _key_says_it_all(given):
         cache.keep(schema.name, plans, key, _taking_scalars(plan, given, arguments), epoch)
-    elif exact_key is not None:
+    elif quick and any(map(_is_wrapped, given)):
+        cache.keep(schema.name, plans, key, _unwrapping(schema, given, device, attrs), epoch)
+    elif known is None:
         cache.keep(schema.name, plans, exact_key, plan, epoch)
     return plan(present, out)
 
 
-def _key_says_it_all(tensors: tuple[Any, ...], attrs: Attrs) -> bool:
+def _key_says_it_all(tensors: tuple[Any, ...]) -> bool:
     """Whether every call with the same quick key can take the same plan."""
     return all(
         x.dtype.isnative if type(x) is ndarray else isinstance(x, (DeviceArray, *_SCALARS))
         for x in tensors
         if x is not None
-    ) and all(
+    )
+
+
+def _are_plain(attrs: Attrs) -> bool:
+    return all(
         # 0.0 equals -0.0, and (1,) equals (True,).
         isinstance(value, _PLAIN_ATTRIBUTES) or (type(value) is float and value != 0)
         for value in attrs.values()
@@ -140,10 +149,33 @@ def _taking_scalars(plan: Plan, given: tuple[Any, ...], arguments: Arguments) ->
     return convert_and_run
 
 
+def _is_wrapped(value: Any) -> bool:
+    """Whether the value's type alone says that a plain ndarray must be taken out of it."""
+    plain = type(value) in (ndarray, DeviceArray)
+    return not plain and (isinstance(value, ndarray) or is_foreign(value))
+
+
+def _unwrapping(schema: OpSchema, given: tuple[Any, ...], device: Any, attrs: Attrs) -> Plan:
+    """The plan for other libraries' tensors: to call the op again, with ndarrays over them."""
+    op = get_op(schema.name)
+    wrapped = [(index, schema.tensors[index]) for index, x in enumerate(given) if _is_wrapped(x)]
+
+    def unwrap_and_call(tensors: tuple[Any, ...], out: Any) -> Any:
+        arrays = list(tensors)
+        try:
+            for position, name in wrapped:
+                arrays[position] = as_host_array(arrays[position], name)
+        except (TypeError, ValueError) as error:
+            name_the_op(error, schema.name)
+            raise
+        return op(*arrays, device=device, out=out, **attrs)
+
+    return unwrap_and_call
+
+
 def _call_on_placeholders(arguments: Arguments, attrs: Attrs) -> Any:
     placeholder = next((x for x in arguments.values if isinstance(x, Placeholder)), None)
     if placeholder is None:
         raise TypeError(f"{arguments.schema.name}: a Spec has no values; only explain takes one")
-    call = infer(arguments.schema, arguments.layouts(), attrs)
-    placeholder.on_call(call)
+    call = placeholder.on_call(arguments.schema, arguments.layouts(), attrs)
     return call.pack([Placeholder(spec, placeholder.on_call) for spec in call.outputs])

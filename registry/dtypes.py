@@ -26,9 +26,17 @@ def as_dtype(value: Any) -> DType:
     except (TypeError, ValueError, SyntaxError):
         hint = nearest(str(value), [*np.sctypeDict, "hifloat8"])
         raise TypeError(f"{value!r} is not a dtype.{hint}") from None
+    # NumPy reads "float32,float16" as a record of two fields.
+    if not holds_numbers(dtype) or (isinstance(value, str) and dtype.kind == "V" and "," in value):
+        raise TypeError(f"{value!r} is not a dtype of numbers")
     if dtype.names is not None:
         return hifloat8 if dtype == hifloat8 else dtype
     return dtype if dtype.isnative else np.dtype(dtype.type)
+
+
+def holds_numbers(dtype: DType) -> bool:
+    """False for objects, text and times. ml_dtypes' types have no kind to tell them by."""
+    return dtype.kind not in "OSUTMm"
 
 
 def dtype_name(dtype: DType) -> str:

@@ -9,7 +9,7 @@ from .devices import Device, host
 from .dtypes import dtype_name
 from .errors import KernelNotFoundError
 from .inference import Call, infer
-from .plugins import get_backend
+from .plugins import backend_names, is_built_in, load_failure
 from .schema import schema_of
 from .selection import Selection, select
 
@@ -79,6 +79,6 @@ def not_found(call: Call, device: Device, selection: Selection) -> KernelNotFoun
 
 
 def _loaded_backends() -> list[str]:
-    for name in host.backends:
-        get_backend(name)
-    return list(table.backends)
+    """Ours are loaded for the occasion; a missing kernel is no reason to import plug-ins."""
+    ours = [name for name in backend_names() if is_built_in(name) or name in table.backends]
+    return [name for name in ours if load_failure(name) is None]

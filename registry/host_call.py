@@ -77,7 +77,7 @@ def _filling_plan(call: Call, fill: Fill) -> Plan:
             results = [make() for make in allocators]
             fill(*tensors, *results)
             _copy(results, targets)
-        return _as_result(call, out, targets)
+        return as_result(call, out)
 
     def one_output(tensors: tuple[Array, ...], out: Any) -> Any:
         if out is not None:
@@ -110,7 +110,7 @@ def _returning_plan(call: Call, function: Callable[..., Any], author: str) -> Pl
         results = checked_results(call, function(*tensors), author)
         # A result may be a view of an input, which an earlier target could overwrite.
         _copy([each.copy() for each in results] if len(results) > 1 else results, targets)
-        return _as_result(call, out, targets)
+        return as_result(call, out)
 
     return plan
 
@@ -145,5 +145,5 @@ def _copy(results: Sequence[Array], targets: Sequence[Array]) -> None:
         np.copyto(target, result)
 
 
-def _as_result(call: Call, out: Any, targets: tuple[Array, ...]) -> Any:
-    return out if isinstance(out, call.result_type or object) else call.pack(targets)
+def as_result(call: Call, out: Any) -> Any:
+    return out if isinstance(out, call.result_type or object) else call.pack(out)

@@ -100,6 +100,8 @@ def infer(schema: OpSchema, tensors: Sequence[Layout | None], given: Attrs) -> C
     outputs = inferred.outputs if several else (inferred.outputs,)
     if not outputs or not all(isinstance(output, Spec) for output in outputs):
         raise TypeError(f"{schema.name}: the op's body must return a Spec or a tuple of Specs")
+    for name in (inferred.attrs.keys() - attrs.keys()) | (inferred.checks.keys() - schema.tensors):
+        raise TypeError(f"{schema.name}: Inferred names {name!r}, which the op doesn't have")
     present = {name for name, spec in zip(schema.tensors, tensors, strict=True) if spec}
     return Call(
         schema,

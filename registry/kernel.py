@@ -7,8 +7,10 @@ from typing import Any, TypedDict, Unpack
 
 from .dtypes import DType, as_dtype, dtype_name
 from .errors import RegistrationError, nearest
-from .schema import OpSchema, schema_of
+from .origin import source_of
+from .schema import OpSchema, Tensor, schema_of
 from .signature import KernelSignature, read_signature
+from .spec import Spec
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,7 @@ class Kernel:
     @property
     def source(self) -> str:
         """The file and line of the function."""
-        code = getattr(inspect.unwrap(self.function), "__code__", None)
-        return f"{code.co_filename}:{code.co_firstlineno}" if code else repr(self.function)
+        return source_of(self.function)
 
     def __repr__(self) -> str:
         return f"Kernel({self.op}, {self.backend}, {dtype_name(self.dtype)})"
@@ -95,15 +96,23 @@ def _read_limit(
             )
         return allowed if isinstance(allowed, range) else _listed(allowed)
     tensors = [*schema.tensors, "out"]
-    # An op that doesn't annotate its result shows its outputs' names only when it is called.
-    outputs = getattr(schema.body.__annotations__.get("return"), "_fields", None)
+    outputs = _annotated_outputs(schema)
     try:
         if outputs is None or name in tensors or name in outputs:
             return tuple(map(as_dtype, _listed(allowed)))
     except TypeError:
-        if name in tensors or outputs:
+        if name in (*tensors, *(outputs or ())):
             raise
     hint = nearest(name, [*schema.attrs, *tensors, *(outputs or ())])
     raise RegistrationError(
         f"{schema.name}: limits names {name!r}, which is no attribute, tensor or output.{hint}"
     )
+
+
+def _annotated_outputs(schema: OpSchema) -> tuple[str, ...] | None:
+    """The outputs' names; None if the op doesn't annotate them, and only a call will show them."""
+    try:
+        result = inspect.signature(schema.body, eval_str=True).return_annotation
+    except NameError:
+        return None
+    return ("out",) if result in (Tensor, Spec) else getattr(result, "_fields", None)

@@ -6,7 +6,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from .dtypes import DType, dtype_name
+from .dtypes import DType, dtype_name, holds_numbers
 from .spec import Array
 
 PYTHON_LITERALS = (bool, int, float, complex, list, tuple, range)
@@ -18,7 +18,7 @@ def literal_array(value: Any, name: str, dtype: DType | None) -> Array:
         natural = np.array(value)
     except ValueError:
         raise ValueError(f"{name} is a ragged list") from None
-    if natural.dtype.kind in "OSUMm":
+    if not holds_numbers(natural.dtype):
         raise TypeError(f"{name} must hold numbers that fit in 64 bits")
     if dtype is None or dtype == natural.dtype:
         return natural
@@ -57,4 +57,7 @@ def _is_integer(dtype: DType) -> bool:
 def _overflowed(values: Array, dtype: DType) -> Any:
     if dtype.kind == "b":
         return False
-    return np.isfinite(values) & (np.abs(values) > float(ml_dtypes.finfo(dtype).max))
+    # The largest value, as it is printed, lies a little above itself and rounds back down.
+    limits = ml_dtypes.finfo(dtype)
+    largest = float(limits.max) * (1 + float(limits.eps) / 4)
+    return np.isfinite(values) & (np.abs(values) > np.float64(largest))

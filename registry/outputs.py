@@ -10,6 +10,7 @@ import numpy as np
 from .arrays import DeviceArray
 from .errors import DeviceError, KernelResultError
 from .inference import Call
+from .interop import as_target, is_foreign
 from .spec import Array, Spec
 
 # Vector stores that straddle cache lines are slow, and JAX only adopts memory on this boundary.
@@ -37,17 +38,25 @@ def read_out(call: Call, out: Any, kind: type = np.ndarray) -> tuple[Any, ...]:
     op, names = call.schema.name, call.output_names
     if call.result_type and (not isinstance(out, tuple | list) or len(out) != len(names)):
         raise TypeError(f"{op}: out must be a tuple of {len(names)} arrays ({', '.join(names)})")
-    targets = call.unpack(out)
-    for name, spec, target in zip(names, call.outputs, targets, strict=True):
-        label = "out" if name == "out" else f"out's {name}"
+    targets = []
+    for name, spec, target in zip(names, call.outputs, call.unpack(out), strict=True):
+        label = f"{op}: out" if name == "out" else f"{op}: out's {name}"
         if not isinstance(target, kind) or hasattr(target, "mask"):
-            misplaced = type(target) in (np.ndarray, DeviceArray)
-            raise (DeviceError if misplaced else TypeError)(
-                f"{op}: {label} must be of type {kind.__name__} like the inputs, not "
-                f"{type(target).__name__}; see oy.to_device and oy.to_host"
-            )
-        _check_target(f"{op}: {label}", spec, target)
-    return targets
+            target = _adopt(label, target, kind)
+        _check_target(label, spec, target)
+        targets.append(target)
+    return tuple(targets)
+
+
+def _adopt(label: str, target: Any, kind: type) -> Array:
+    """Another library's tensor will do for an ndarray, and nothing else will."""
+    if kind is np.ndarray and is_foreign(target) and not isinstance(target, DeviceArray):
+        return as_target(target, label)
+    misplaced = type(target) in (np.ndarray, DeviceArray) or is_foreign(target)
+    raise (DeviceError if misplaced else TypeError)(
+        f"{label} must be of type {kind.__name__} like the inputs, not "
+        f"{type(target).__name__}; see oy.to_device and oy.to_host"
+    )
 
 
 def _check_target(label: str, spec: Spec, target: Any) -> None:

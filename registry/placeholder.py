@@ -1,22 +1,26 @@
 """Tensors without values, on which a decomposition is run to find out what it would call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
 from .inference import Call
-from .spec import Spec
+from .schema import Attrs, OpSchema
+from .spec import Layout, Spec
+
+# Stands in for `infer`, and so learns of each call.
+OnCall: TypeAlias = Callable[[OpSchema, Sequence[Layout | None], Attrs], Call]
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class Placeholder(Spec):
     """An op that is given one reports its call to `on_call` and returns more of them."""
 
-    on_call: Callable[[Call], None]
+    on_call: OnCall
 
-    def __init__(self, spec: Spec, on_call: Callable[[Call], None]) -> None:
+    def __init__(self, spec: Spec, on_call: OnCall) -> None:
         super().__init__(spec.shape, spec.dtype)
         object.__setattr__(self, "on_call", on_call)
 

@@ -12,7 +12,14 @@ from .devices import host
 from .dtypes import as_dtype
 from .errors import DeviceError, RegistrationError, user_frame
 from .kernel import Kernel, KernelOptions, make_kernels
-from .plugins import backend_names, check_backend_object, get_backend, working_backends
+from .origin import has_same_origin
+from .plugins import (
+    backend_names,
+    check_backend_object,
+    get_backend,
+    load_failure,
+    working_backends,
+)
 from .runtime import Runtime
 from .schema import schema_of
 from .table import Registration
@@ -95,11 +102,10 @@ def _is_earlier_run(old: Kernel, function: Any, site: CodeType) -> bool:
     if old not in _sites:
         return False
     before, now = inspect.unwrap(old.function), inspect.unwrap(function)
-    if not (inspect.isfunction(before) and inspect.isfunction(now)):
+    if not has_same_origin(before, now) or "<" in now.__qualname__:
         return False
-    same_name = (before.__module__, before.__qualname__) == (now.__module__, now.__qualname__)
-    # One run of a file that uses a name twice holds two definitions, and so does a loop.
-    return same_name and "<" not in now.__qualname__ and _sites[old] is not site
+    # One run of a file that uses a name twice holds two definitions.
+    return _sites[old] is not site or (before is not now and before.__code__ is now.__code__)
 
 
 def register_backend(
@@ -135,12 +141,13 @@ def register_backend(
 def kernels(op: Any = None, backend: str | None = None, dtype: Any = None) -> list[Kernel]:
     """The kernels that match, inherited ones included. Without `backend`, loads every plug-in."""
     name = None if op is None else schema_of(op).name
+    wanted = None if dtype is None else as_dtype(dtype)
     if backend is None:
         backends = working_backends()
     elif backend_name(backend) == host.name:
-        backends = [get_backend(each).name for each in host.backends]
+        backends = [each for each in host.backends if load_failure(each) is None]
     else:
         backends = [get_backend(backend_name(backend)).name]
     found = [kernel for each in backends for kernel in table.kernels_of(each, name)]
-    matching = [kernel for kernel in found if dtype is None or kernel.dtype == as_dtype(dtype)]
+    matching = [kernel for kernel in found if wanted is None or kernel.dtype == wanted]
     return sorted(matching, key=lambda kernel: kernel.op)

@@ -1,17 +1,19 @@
 """The settings of a call: from `use_device`, else `set_device`, else the environment."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, Literal, get_args
 
 from .backend import op_name_set
 from .cache import drop_plans
 from .devices import Device, as_device, host
-from .errors import OpyardError
+from .errors import OpyardError, nearest
+from .schema import catalog
 
 FallbackPolicy = Literal["warn", "allow", "error"]
 
@@ -53,21 +55,25 @@ def entered(scope: Scope) -> Iterator[None]:
         current.reset(token)
 
 
-@contextmanager
 def use_device(
     device: str | Device | None = None,
     *,
     fallback: FallbackPolicy | None = None,
     deny: Iterable[Any] | None = None,
     verify: bool | None = None,
-) -> Iterator[Device]:
+) -> AbstractContextManager[Device]:
     """Set the default device and options for a block, in this thread or task only.
 
     `fallback` says what happens when a device can't take a call. The kernels of the ops in `deny`
     are skipped. `verify` repeats each call on the reference and raises if they disagree. Options
     that are left out keep their enclosing values.
     """
-    with entered(_read_options(device, fallback, deny, verify)):
+    return _using(_read_options(device, fallback, deny, verify))
+
+
+@contextmanager
+def _using(scope: Scope) -> Iterator[Device]:
+    with entered(scope):
         yield current_device()
 
 
@@ -89,7 +95,8 @@ def set_device(
 
 def settings(scope: Scope) -> Scope:
     """A scope with every option but the device filled in."""
-    return scope.over(_process).over(_environment())
+    environment = _read_environment(_variable("OPYARD_FALLBACK"), _variable("OPYARD_DENY"))
+    return scope.over(_process).over(environment)
 
 
 def default_device(scope: Scope) -> Device:
@@ -102,6 +109,15 @@ def default_device(scope: Scope) -> Device:
 def current_device() -> Device:
     """The device on which a call with host arrays and no `device=` would run."""
     return default_device(current.get())
+
+
+def device_or_current(device: Any) -> Device:
+    return current_device() if device is None else as_device(device)
+
+
+def on_host() -> AbstractContextManager[None]:
+    """A NEUTRAL block whose default device is the host."""
+    return entered(NEUTRAL.over(Scope(Device(host.name))))
 
 
 def _read_options(device: Any, fallback: Any, deny: Any, verify: Any) -> Scope:
@@ -121,17 +137,20 @@ def _read_policy(fallback: Any) -> str:
     return str(fallback)
 
 
-@cache
-def _environment() -> Scope:
+@lru_cache(maxsize=1)
+def _read_environment(fallback: str, deny: str) -> Scope:
     with _blaming("OPYARD_FALLBACK"):
-        fallback = _read_policy(_variable("OPYARD_FALLBACK") or "warn")
-    # These names go unchecked, since the program may define its ops after this first call.
-    deny = frozenset(_variable("OPYARD_DENY").replace(",", " ").split())
-    return Scope(None, fallback, deny, verify=False, traced=False)
+        policy = _read_policy(fallback.lower() or "warn")
+    denied = frozenset(deny.replace(",", " ").split())
+    # Only a warning, since the program may define the op after this first call.
+    for name in sorted(denied - catalog.keys()):
+        hint = nearest(name.lower(), catalog)
+        warnings.warn(f"OPYARD_DENY: there is no op {name!r} so far.{hint}", stacklevel=1)
+    return Scope(None, policy, denied, verify=False, traced=False)
 
 
 def _variable(name: str) -> str:
-    return os.environ.get(name, "").strip().lower()
+    return os.environ.get(name, "").strip()
 
 
 @contextmanager

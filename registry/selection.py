@@ -1,17 +1,20 @@
 """Who runs a call. Dispatch and `explain` both ask `select`."""
 
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .acceptance import reason_to_decline
 from .devices import Device, host
 from .dtypes import dtype_name
 from .hooks import decompositions
-from .inference import Call
+from .inference import Call, infer
 from .kernel import Kernel
 from .placeholder import Placeholder
-from .plugins import get_backend
+from .plugins import get_backend, load_failure
+from .schema import Attrs, OpSchema
 from .scope import Scope
-from .spec import Spec
+from .spec import Layout, Spec
 from .table import find_kernel, kernels_of
 
 _DEEPEST_DECOMPOSITION = 16
@@ -66,8 +69,10 @@ def select(call: Call, device: Device, settings: Scope) -> Selection:
 
 def _select_on(call: Call, device: Device, settings: Scope, within: tuple[str, ...]) -> Selection:
     refusals: list[Refusal] = []
-    for backend in host.backends if device.backend == host.name else (device.backend,):
-        answer = _ask_backend(call, backend, settings)
+    on_default = device.backend == host.name
+    for backend in host.backends if on_default else (device.backend,):
+        optional = on_default and backend != host.reference
+        answer = (optional and _why_unusable(backend)) or _ask_backend(call, backend, settings)
         if isinstance(answer, Kernel):
             return Selection(device, kernel=answer, refusals=tuple(refusals))
         refusals.append(Refusal(backend, answer))
@@ -77,6 +82,15 @@ def _select_on(call: Call, device: Device, settings: Scope, within: tuple[str, .
             return Selection(device, parts=parts, refusals=tuple(refusals))
         refusals.append(Refusal("decomposition", parts))
     return Selection(device, refusals=tuple(refusals))
+
+
+def _why_unusable(backend: str) -> str | None:
+    """The default device does without a back end that fails to load, though not in silence."""
+    failure = load_failure(backend)
+    if failure is None:
+        return None
+    warnings.warn(f"{failure}; using {host.reference} instead", RuntimeWarning, stacklevel=1)
+    return str(failure)
 
 
 def _ask_backend(call: Call, backend: str, settings: Scope) -> Kernel | str:
@@ -106,10 +120,16 @@ def _find_parts(
         return "its decomposition never ends"
     parts = []
 
-    def on_call(part: Call) -> None:
+    def on_call(schema: OpSchema, tensors: Sequence[Layout | None], attrs: Attrs) -> Call:
+        try:
+            part = infer(schema, tensors, attrs)
+        except (TypeError, ValueError) as error:  # the op accepts more than this part does
+            raise _MissingPartError(f"is refused by {error}") from None
         if not _select_on(part, device, settings, (*within, name)).found:
-            raise _MissingPartError(f"{part.schema.name} for {dtype_name(part.dtype)}")
-        parts.append(part.schema.name)
+            needed = f"{schema.name} for {dtype_name(part.dtype)}"
+            raise _MissingPartError(f"needs {needed}, which {device} can't run")
+        parts.append(schema.name)
+        return part
 
     def stand_in(spec: Spec | None) -> Placeholder | None:
         return None if spec is None else Placeholder(spec, on_call)
@@ -117,5 +137,5 @@ def _find_parts(
     try:
         decompositions[name](*map(stand_in, call.tensors), **call.attrs)
     except _MissingPartError as missing:
-        return f"its decomposition needs {missing}, which {device} can't run"
+        return f"its decomposition {missing}"
     return tuple(parts)
