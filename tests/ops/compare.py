@@ -3,6 +3,7 @@
 import numpy as np
 
 import opyard as oy
+from opyard.ops.formats import FLOAT_FORMATS
 
 DEVICES = ["numpy", "numba", "sim:0"]
 
@@ -34,3 +35,26 @@ def assert_same_bits(actual, expected):
 def assert_holds(actual, values, dtype):
     """`actual` must be exactly these numbers in this dtype."""
     assert_same_bits(actual, np.array(values, np.float64).astype(dtype))
+
+
+def f32(values):
+    return np.array(values, np.float32)
+
+
+def every_pattern(dtype):
+    """Every code of a float format of 16 bits or fewer."""
+    dtype = oy.as_dtype(dtype)
+    return np.arange(1 << FLOAT_FORMATS[dtype].bits).astype(f"u{dtype.itemsize}").view(dtype)
+
+
+def as_float64(array):
+    """The values of an array, read by ml_dtypes wherever it knows the format."""
+    if array.dtype == oy.hifloat8:
+        return oy.ops.cast(array, dtype="float64", device="numpy")
+    with np.errstate(invalid="ignore"):
+        return array.astype(np.float64)
+
+
+def name_of(value):
+    """A test id for dtypes; pytest names everything else."""
+    return oy.dtype_name(value) if isinstance(value, np.dtype) else None
