@@ -33,14 +33,21 @@ def _as_float64(values: Array) -> NDArray[np.float64]:
         return values.astype(np.float64)
 
 
+def _plainly_magnitudes(values: Array) -> bool:
+    """A quick test that passes no bad value, and nearly every good one."""
+    if values.size == 1:
+        return bool(0.0 <= values.item() < math.inf)
+    if 0 < values.size <= _FEW:
+        few = values.ravel().tolist()
+        return bool(min(few) >= 0.0 and sum(few) < math.inf)
+    return bool(values.view(bits_dtype(values.dtype)).max(initial=0) < _INFINITY_BITS[values.dtype])
+
+
 def magnitude_check(name: str) -> Check:
     """The check that a scale, or a statistic behind one, is finite and not negative."""
 
     def check(values: Array) -> None:
-        if values.size == 1:
-            if 0.0 <= values.item() < math.inf:
-                return
-        elif values.view(bits_dtype(values.dtype)).max(initial=0) < _INFINITY_BITS[values.dtype]:
+        if _plainly_magnitudes(values):
             return
         wide = _as_float64(values)
         _require_all(name, "finite and not negative", wide, np.isfinite(wide) & (wide >= 0))

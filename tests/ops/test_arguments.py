@@ -1,17 +1,18 @@
 """Bad arguments are refused by name, and attributes that mean the same are made the same."""
 
 import re
+from itertools import product
 
 import numpy as np
 import pytest
 
 import opyard as oy
 from opyard import ops
-from opyard.ops.formats import BFLOAT16, E2M1, E4M3FN, E8M0
+from opyard.ops.formats import BFLOAT16, E2M1, E4M3FN, E8M0, FLOATS, largest
 from opyard.registry.inference import infer
 from opyard.registry.schema import schema_of
 from tests.ops import vectors
-from tests.ops.compare import f32
+from tests.ops.compare import f32, name_of
 
 X = np.ones((4, 6), np.float32)
 CODES = X.astype(np.int8)
@@ -122,10 +123,17 @@ def test_the_error_names_the_op_and_the_cause(error, op, tensors, attrs, words, 
         op(*tensors, **attrs, device=device)
 
 
-def test_a_bad_scale_is_refused_after_a_good_one(device):
-    ops.quantize_linear(X, f32([1, 2, 3, 4]), quant_axis=0, device=device)
-    with pytest.raises(ValueError, match="scale must be finite"):
-        ops.quantize_linear(X, f32([1, 2, -3, 4]), quant_axis=0, device=device)
+@pytest.mark.parametrize("dtype", FLOATS, ids=name_of)
+@pytest.mark.parametrize("length", [1, 5, 100])
+def test_a_bad_scale_is_refused_at_any_place_and_after_a_good_one(dtype, length):
+    x, good = np.ones(length, np.float32), np.full(length, largest(dtype), dtype)
+    good[length // 2] = -0.0
+    ops.quantize_linear(x, good, quant_axis=0, device="numpy")
+    for place, fault in product([0, -1], [-1, np.nan, np.inf, -np.inf]):
+        bad = np.ones_like(good)
+        bad[place] = fault
+        with pytest.raises(ValueError, match="scale must be finite and not negative"):
+            ops.quantize_linear(x, bad[::-1], quant_axis=0, device="numpy")
 
 
 def canonical(op, tensors, attrs):
