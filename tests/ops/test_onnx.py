@@ -70,4 +70,7 @@ def test_the_cases_were_all_found():
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_node(case, device):
     inputs, [expected] = ([as_array(value) for value in side] for side in case.data_sets[0])
+    if op_type(case) == "Cast" and expected.dtype.name == "float4_e2m1fn":
+        # The case computes its result with ml_dtypes, and older releases turn NaN into -0.
+        expected = np.where(np.isnan(inputs[0]), np.abs(expected), expected)
     assert_same_bits(run(case, inputs, device), expected)
