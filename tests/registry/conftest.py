@@ -1,0 +1,67 @@
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import opyard as oy
+from opyard.registry import hooks, planning, schema, table
+
+
+class Halves(NamedTuple):
+    low: oy.Tensor
+    high: oy.Tensor
+
+
+@pytest.fixture(autouse=True)
+def scratch_registry(monkeypatch):
+    """Withdraws the ops that a test defined, and the defaults that it set."""
+    before = set(schema.catalog)
+    monkeypatch.setattr(planning, "_warned", set())
+    yield
+    oy.set_device()
+    table.remove_kernels(table.all_kernels(lambda kernel: kernel.op not in before))
+    for name in schema.catalog.keys() - before:
+        for each in (schema.catalog, hooks.decompositions, hooks.error_bounds):
+            each.pop(name, None)
+
+
+@pytest.fixture
+def x():
+    return np.array([-2, -1, 0, 1], np.float32)
+
+
+@pytest.fixture
+def leaky():
+    """An op with a NumPy kernel for float32 and float64."""
+
+    @oy.define_op
+    def leaky(x, *, slope: float = 0.5):
+        """Leaky ReLU."""
+        if x.ndim > 2:
+            raise ValueError("x must have at most 2 dimensions")
+        return oy.Spec(x.shape, x.dtype)
+
+    @oy.register_kernel(leaky, "numpy", ["float32", "float64"])
+    def leaky_numpy(x, *, slope):
+        return np.where(x > 0, x, x * slope)
+
+    return leaky
+
+
+@pytest.fixture
+def halves():
+    """An op with two outputs and no kernel."""
+
+    @oy.define_op
+    def halves(x) -> Halves:
+        half = oy.Spec((x.size // 2,), x.dtype)
+        return Halves(half, half)
+
+    return halves
+
+
+@pytest.fixture
+def chip():
+    """A back end on host memory, with no kernels."""
+    with oy.register_backend("chip"):
+        yield "chip"
