@@ -71,11 +71,8 @@ def _resolved(tensor: Any) -> Any:
 
 def _borrow(tensor: Any, name: str) -> Array:
     # PyTorch's attribute is twenty times quicker than the protocol's question.
-    if not (getattr(tensor, "is_cpu", None) is True or _is_in_host_memory(tensor)):
-        raise DeviceError(
-            f"{name} is not in host memory. Copy it there first, with tensor.cpu() or "
-            "jax.device_get(array)."
-        )
+    if getattr(tensor, "is_cpu", None) is not True:
+        _require_host_memory(tensor, name)
     dtype = getattr(tensor, "dtype", None)
     if isinstance(dtype, np.dtype) and not has_type_code(dtype):
         return _unpacked(tensor)
@@ -85,11 +82,18 @@ def _borrow(tensor: Any, name: str) -> Array:
         raise ValueError(f"{name} can't be shared with NumPy: {error}") from error
 
 
-def _is_in_host_memory(tensor: Any) -> bool:
+def _require_host_memory(tensor: Any, name: str) -> None:
+    if not hasattr(tensor, "__dlpack_device__"):
+        raise TypeError(f"{name} has no memory; a traced value must go through a callback")
     try:
-        return tensor.__dlpack_device__()[0] in _HOST_MEMORY
+        device_type = tensor.__dlpack_device__()[0]
     except (BufferError, RuntimeError, ValueError):  # sharded, or on a device unknown to DLPack
-        return False
+        device_type = None
+    if device_type not in _HOST_MEMORY:
+        raise DeviceError(
+            f"{name} is not in host memory. Copy it there first, with tensor.cpu() or "
+            "jax.device_get(array)."
+        )
 
 
 def _unpacked(tensor: Any) -> Array:
