@@ -29,6 +29,7 @@ from .kernel import Kernel, Tolerance
 from .plugins import declare_backend
 from .registration import kernels, register_backend, register_kernel
 from .runtime import Launch, MemoryStats, Operand, Runtime
+from .samples import register_samples
 from .schema import Inferred, Placement, Tensor, get_op, op_names
 from .scope import current_device, set_device, use_device
 from .spec import Array, Layout, Spec
@@ -102,6 +103,7 @@ __all__ = [
     "register_decomposition",
     "register_error_bound",
     "register_kernel",
+    "register_samples",
     "set_device",
     "synchronize",
     "to_device",

@@ -11,6 +11,7 @@ from .dispatch import make_caller
 from .errors import RegistrationError
 from .hooks import decompositions, error_bounds
 from .origin import has_same_origin, source_of
+from .samples import samplers
 from .schema import LiteralRule, OpSchema, catalog, read_schema, schema_of
 
 
@@ -63,6 +64,7 @@ def _make_way(old: OpSchema, new: OpSchema) -> None:
         table.remove_kernels(table.all_kernels(lambda kernel: kernel.op == old.name))
         decompositions.pop(old.name, None)
         error_bounds.pop(old.name, None)
+        samplers.pop(old.name, None)
 
 
 def _public_signature(body: Callable[..., Any]) -> inspect.Signature:

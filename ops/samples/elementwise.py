@@ -1,0 +1,70 @@
+"""Cases for `cast`, `multiply` and the norm's gradient."""
+
+from typing import Any
+
+import numpy as np
+
+from ...registry import Array, as_dtype, register_samples
+from ..elementwise import cast, multiply
+from ..formats import CAST_TARGETS, FLOAT8S, FLOAT_FORMATS, FLOATS, HIFLOAT8, DType, bits_dtype
+from ..layout import Shape
+from ..norms import squared_l2_norm_grad
+from .grids import grid_of
+from .scales import SCALE_KINDS, one_element, scale_values
+from .shapes import BROADCASTS, LARGE_BROADCASTS
+from .values import VALUE_KINDS, Rng, convert, finite, mix, sample_values, specials
+
+_CONVERSIONS = (
+    *({"dtype": target} for target in CAST_TARGETS),
+    *({"dtype": target, "saturate": False} for target in (*FLOAT8S, HIFLOAT8)),
+    {"dtype": HIFLOAT8, "round_mode": "hybrid"},
+    {"dtype": HIFLOAT8, "round_mode": "hybrid", "saturate": False},
+)
+_FACTOR_KINDS = (*SCALE_KINDS, "inf", "nan")
+
+
+@register_samples(
+    cast, settings={"conversion": _CONVERSIONS}, values={"kind": ("mixed", "finite")}, budget=12
+)
+def _around_ties(source: DType, rng: Rng, shape: Shape, kind: str, dtype: Any) -> list[Array]:
+    others = sample_values(rng, source, (1100,), kind)
+    if source.itemsize == 1:
+        return [mix(rng, shape, others)]
+    # Rounding by way of a third format turns the neighbours of a tie into the tie.
+    points = convert(grid_of(as_dtype(dtype)).points, source).view(bits_dtype(source))
+    beside = finite(np.concatenate([points - 1, points, points + 1]).view(source))
+    edges = specials(source)
+    return [mix(rng, shape, beside, others[:700], edges if kind == "mixed" else finite(edges))]
+
+
+def _factor(rng: Rng, dtype: DType, kind: str) -> Array:
+    shape, sign = one_element(rng), rng.choice([-1, 1])
+    if kind in ("inf", "nan"):
+        return np.full(shape, sign * float(kind)).astype(dtype)
+    return convert(sign * scale_values(rng, dtype, shape, kind).astype(np.float64), dtype)
+
+
+@register_samples(multiply, values={"kind": VALUE_KINDS}, shapes=BROADCASTS, large=LARGE_BROADCASTS)
+def _two_tensors(dtype: DType, rng: Rng, shape: Shape, y_shape: Shape, kind: str) -> list[Array]:
+    return [sample_values(rng, dtype, each, kind) for each in (shape, y_shape)]
+
+
+def _tensor_and_factor(
+    dtype: DType, rng: Rng, shape: Shape, kind: str, factor: str, factor_dtype: DType | None
+) -> list[Array]:
+    by = _factor(rng, factor_dtype or dtype, factor)
+    x = sample_values(rng, dtype, shape, kind)
+    if FLOAT_FORMATS[dtype].bits == 16 and factor == "ordinary" and x.size:
+        # Products just off a tie, which rounding to float32 first puts on it.
+        tie = 1 + rng.choice([1, 3]) * 2.0 ** -(FLOAT_FORMATS[dtype].mantissa_bits + 1)
+        x.flat[rng.integers(x.size)] = multiplicand = rng.choice([3, 5, 7, 11, 13])
+        by = convert(np.full(by.shape, tie / multiplicand), by.dtype)
+    return [x, by]
+
+
+for _op in (multiply, squared_l2_norm_grad):
+    register_samples(
+        _op,
+        settings={"factor_dtype": (None, *FLOATS)},
+        values={"factor": _FACTOR_KINDS, "kind": ("mixed", "ordinary")},
+    )(_tensor_and_factor)

@@ -1,0 +1,39 @@
+"""Cases for the logical ops: about half zeros, and non-zeros that are easily taken for zero."""
+
+import numpy as np
+
+from ...registry import Array, register_samples
+from ..formats import LOGICAL_INPUTS, DType
+from ..layout import Shape
+from ..logical import logical_and, logical_not, logical_or, logical_xor
+from .shapes import BROADCASTS, LARGE_BROADCASTS
+from .values import Rng, any_bits, mix, ordinary, specials
+
+
+def _truths(rng: Rng, dtype: DType, shape: Shape) -> Array:
+    edges = specials(dtype)
+    pools = [edges, ordinary(rng, dtype)[:64], any_bits(rng, dtype)[:256]]
+    # float8_e8m0fnu has no zero.
+    zeros = edges[edges == np.zeros((), bool)]
+    return mix(rng, shape, *pools, *([zeros, zeros] if zeros.size else []))
+
+
+@register_samples(logical_not)
+def _one_side(dtype: DType, rng: Rng, shape: Shape) -> list[Array]:
+    return [_truths(rng, dtype, shape)]
+
+
+def _two_sides(
+    dtype: DType, rng: Rng, shape: Shape, y_shape: Shape, y_dtype: DType | None
+) -> list[Array]:
+    return [_truths(rng, dtype, shape), _truths(rng, y_dtype or dtype, y_shape)]
+
+
+for _op in (logical_and, logical_or, logical_xor):
+    register_samples(
+        _op,
+        settings={"y_dtype": (None, *LOGICAL_INPUTS)},
+        shapes=BROADCASTS,
+        large=LARGE_BROADCASTS,
+        budget=8,
+    )(_two_sides)

@@ -1,0 +1,27 @@
+"""The conformance kit: checks a back end's kernels against the NumPy reference."""
+
+from ..ops.samples.values import VALUE_KINDS, sample_values
+from .case import Case
+from .checking import check_backend, check_case, check_kernel
+from .generation import cases_for
+from .modules import load_module
+from .pytest_helper import kernel_tests
+from .report import Failure, KernelResult, Report, Status
+from .reproducer import unpack
+
+__all__ = [
+    "VALUE_KINDS",
+    "Case",
+    "Failure",
+    "KernelResult",
+    "Report",
+    "Status",
+    "cases_for",
+    "check_backend",
+    "check_case",
+    "check_kernel",
+    "kernel_tests",
+    "load_module",
+    "sample_values",
+    "unpack",
+]

@@ -1,0 +1,113 @@
+"""Cases for an op that declares none, guessed from its signature. The op refuses wrong guesses."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import suppress
+from enum import Enum
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from ..ops.formats import FLOATS
+from ..ops.layout import Shape
+from ..ops.samples.values import VALUE_KINDS, Rng, sample_values
+from ..registry import Array, DType
+from ..registry.samples import Sampler
+from ..registry.schema import REQUIRED, OpSchema
+
+_GUESSES: dict[Any, tuple[Any, ...]] = {
+    bool: (False, True),
+    int: (1, 0, 2, -1, 3, 8),
+    float: (0.5, 0.0, 0.3, 2.0, -1.5),
+}
+_OTHER_DTYPES = (None, *map(np.dtype, ("float32", "int32", "int64", "bool")))
+_FORMS = ("same", "scalar", "one", "row", "column", "leading", "transposed")
+_KINDS = ("ordinary", *(kind for kind in VALUE_KINDS if kind != "ordinary"), "positive")
+
+
+def generic_sampler(schema: OpSchema) -> Sampler:
+    """Each tensor besides the key takes a shape that is related to the key's, or is left out."""
+    others = [name for name in schema.tensors if name != schema.key]
+    optional = schema.tensors[schema.required_tensors :]
+    settings = {name: _attribute_guesses(schema, name) for name in schema.attrs}
+    for name in others:
+        settings[f"form of {name}"] = (*_FORMS, *([None] if name in optional else []))
+        settings[f"dtype of {name}"] = _OTHER_DTYPES
+
+    # The two leading names must not be those of any attribute.
+    def build(_dtype: DType, _rng: Rng, **choices: Any) -> list[Array | None]:
+        def tensor(name: str) -> Array | None:
+            form = choices.get(f"form of {name}", "same")
+            if form is None:
+                return None
+            dtype = choices.get(f"dtype of {name}") or _dtype
+            shape = _related(choices["shape"], form)
+            return _values(_rng, dtype, shape, choices["kind of values"])
+
+        return [tensor(name) for name in schema.tensors]
+
+    return Sampler(build, settings, {"kind of values": _KINDS}, None, None, budget=24)
+
+
+def _values(rng: Rng, dtype: DType, shape: Shape, kind: str) -> Array:
+    """The "positive" kind suits an op whose tensors are scales, counts or indices."""
+    if kind != "positive":
+        return sample_values(rng, dtype, shape, kind)
+    if dtype in FLOATS or dtype.kind in "iu":
+        return np.asarray(rng.uniform(0.1, 3, shape)).astype(dtype)
+    return sample_values(rng, dtype, shape, "ordinary")
+
+
+def _related(shape: Shape, form: str) -> Shape:
+    return {
+        "same": shape,
+        "scalar": (),
+        "one": (1,),
+        "row": shape[-1:],
+        "column": (*shape[:-1], 1),
+        "leading": shape[:1],
+        "transposed": (*shape[:-2], *shape[-1:], 7),
+    }[form]
+
+
+def _attribute_guesses(schema: OpSchema, name: str) -> tuple[Any, ...]:
+    """The default, and then values of its type or of the annotated one."""
+    default = schema.attrs[name]
+    guesses = [] if default is REQUIRED else [default]
+    hint = inspect.signature(schema.body).parameters[name].annotation
+    with suppress(NameError, TypeError):  # an annotation that only a type checker can read
+        hint = get_type_hints(schema.body).get(name, hint)
+    if "dtype" in name:
+        guesses += FLOATS
+    elif hint not in (REQUIRED, Any) and not isinstance(hint, str):
+        guesses += _of_type(schema, hint)
+    elif default is REQUIRED or default is None:
+        guesses += [*_GUESSES[int], *_GUESSES[float], *_of_type(schema, str)]
+    else:
+        guesses += _of_type(schema, type(default))
+    return tuple({repr(guess): guess for guess in guesses}.values()) or (None,)
+
+
+def _of_type(schema: OpSchema, hint: Any) -> list[Any]:
+    if get_origin(hint) is Literal:
+        return list(get_args(hint))
+    if get_origin(hint) in (Union, UnionType):
+        return [guess for member in get_args(hint) for guess in _of_type(schema, member)]
+    if isinstance(hint, type) and issubclass(hint, Enum):
+        return list(hint)
+    if hint is str:
+        # The words that the body checks a mode against are among its constants or its globals.
+        variables = inspect.getclosurevars(schema.body)
+        named = [*variables.globals.values(), *variables.nonlocals.values()]
+        collections = [each for each in named if isinstance(each, tuple | list | set | dict)]
+        return sorted(set(_words([*schema.body.__code__.co_consts, *collections])))
+    return list(_GUESSES.get(hint, ()))
+
+
+def _words(constants: Any) -> Iterator[str]:
+    for constant in constants:
+        if isinstance(constant, tuple | list | set | frozenset | dict):
+            yield from _words(constant)
+        elif isinstance(constant, str) and constant.replace("-", "_").isidentifier():
+            yield constant

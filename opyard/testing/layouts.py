@@ -1,0 +1,79 @@
+"""Ways to lay a tensor out in host memory, with junk around it and in its gaps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..registry import Array, Layout, Spec
+
+Strides = tuple[int, ...]
+
+CONTIGUOUS = "contiguous"
+_GUARD_BYTES = 4096
+
+
+def _dense(spec: Spec) -> Strides:
+    return Layout(spec.shape, spec.dtype).strides
+
+
+def _in_order(spec: Spec, axes: list[int]) -> Strides:
+    """Dense strides, with `axes` running from the slowest to the fastest."""
+    strides = _dense(Spec([spec.shape[axis] for axis in axes], spec.dtype))
+    return tuple(strides[axes.index(axis)] for axis in range(spec.ndim))
+
+
+def _padded(spec: Spec) -> Strides:
+    return _dense(Spec([*spec.shape[:-1], *(n + 3 for n in spec.shape[-1:])], spec.dtype))
+
+
+_STRIDES: dict[str, Callable[[Spec], Strides]] = {
+    CONTIGUOUS: _dense,
+    "transposed": lambda spec: _in_order(spec, list(reversed(range(spec.ndim)))),
+    "permuted": lambda spec: _in_order(spec, np.roll(range(spec.ndim), 1).tolist()),
+    "stepped": lambda spec: tuple(2 * stride for stride in _dense(spec)),
+    "padded": _padded,
+    "reversed": lambda spec: tuple(-stride for stride in _dense(spec)),
+    "broadcast": lambda spec: (0, *_dense(spec)[1:])[: spec.ndim],
+    "unaligned": _dense,
+    "read-only": _dense,
+}
+LAYOUTS = tuple(_STRIDES)
+
+
+def laid_out(tensor: Array | Spec, layout: str) -> Layout:
+    """What selection sees of a tensor in this layout."""
+    spec = Spec(tensor.shape, tensor.dtype)
+    return Layout(spec.shape, spec.dtype, _STRIDES[layout](spec))
+
+
+def makes_a_difference(tensor: Array, layout: str) -> bool:
+    """Whether a kernel could tell the tensor in this layout from a contiguous one."""
+    if layout in ("unaligned", "read-only"):
+        return tensor.size > 0
+    return not laid_out(tensor, layout).contiguous
+
+
+@dataclass(frozen=True)
+class Guarded:
+    """An array, and the larger block of bytes that it lies in."""
+
+    array: Array
+    memory: Array
+    fill: int
+
+    def trespassed(self) -> bool:
+        """Whether anything was written before or after the array."""
+        guards = self.memory[:_GUARD_BYTES].tobytes() + self.memory[-_GUARD_BYTES:].tobytes()
+        return guards.count(self.fill) != len(guards)
+
+
+def guarded(tensor: Array | Spec, fill: int, layout: str = CONTIGUOUS) -> Guarded:
+    """Room for a tensor, with every byte in and around it set to `fill`."""
+    spec = laid_out(tensor, layout)
+    reaches = [(n - 1) * stride for n, stride in zip(spec.shape, spec.strides, strict=True)]
+    span = sum(map(abs, reaches)) + spec.dtype.itemsize if spec.size else 0
+    before = _GUARD_BYTES + (layout == "unaligned")
+    memory = np.full(before + span + _GUARD_BYTES, fill, np.uint8)
+    start = before - sum(reach for reach in reaches if reach < 0 and spec.size)
+    return Guarded(np.ndarray(spec.shape, spec.dtype, memory, start, spec.strides), memory, fill)
