@@ -171,10 +171,14 @@ def _freeing_on_error(call: Call, plan: Plan) -> Plan:
         except BaseException as error:
             if isinstance(error, OutOfMemoryError):
                 name_the_op(error, call.schema.name)
-            for frame, _ in traceback.walk_tb(error.__traceback__):
-                if is_own_frame(frame):
-                    with suppress(RuntimeError):  # it is still running
-                        frame.clear()
+            _clear_own_frames(error)
             raise
 
     return run
+
+
+def _clear_own_frames(error: BaseException) -> None:
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if is_own_frame(frame):
+            with suppress(RuntimeError):  # it is still running
+                frame.clear()

@@ -11,8 +11,9 @@ from .reports import LaunchError
 
 # Poisoning more would take as long as the host's kernel does, and it is tails that go unwritten.
 _HOST_OP_POISON_BYTES = 1 << 20
-# Flipping these bits of the poison gives the fills for further runs.
-_OTHER_POISONS = (0xA5, 0x3C, 0xD2)
+# Flipping these bits of the poison gives the fills for further runs. From 0xFF they are huge
+# floats, which survive `out += x` as NaN does.
+_OTHER_POISONS = (0x80, 0x01, 0x81)
 
 
 def execute(launch: Launch, poison: int) -> None:

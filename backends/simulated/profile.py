@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
 import numpy as np
 
@@ -97,11 +97,12 @@ def _host_dtype(op: str, name: Any) -> Any:
 
 def _check_attribute(schema: OpSchema, name: str, value: Any) -> None:
     """A value of the wrong kind would match no call, and every one would fall back."""
-    default = schema.attrs.get(name)
+    hint = get_type_hints(schema.body).get(name, Any) if name in schema.attrs else Any
+    kinds = get_args(hint) or (hint,)
     if name in _DTYPE_ATTRIBUTES and isinstance(value, str):
         as_dtype(value)
-    elif isinstance(default, int | float) and not isinstance(value, int | float):
-        raise TypeError(f"{value!r} is not of the same kind as the default, {default!r}")
+    elif set(kinds) <= {bool, int, float, type(None)} and not isinstance(value, int | float):
+        raise TypeError(f"{value!r} is not of type {kinds[0].__name__}")
 
 
 def _table(key: str, value: Any) -> dict[str, Any]:
@@ -128,5 +129,5 @@ def _only(known: Sequence[str], prefix: str, table: dict[str, Any]) -> dict[str,
 def _blaming(key: str) -> Iterator[None]:
     try:
         yield
-    except (TypeError, ValueError) as error:
+    except (NameError, TypeError, ValueError) as error:
         raise ValueError(f"{key}: {error}") from None

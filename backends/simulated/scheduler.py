@@ -98,8 +98,9 @@ class Scheduler:
             if access.seen and (array := target()) is not None:
                 array[:] = data
                 del self._deliveries[access.ticket]
-        if self._failures:
-            self._raise_seen_failures()
+        if any(kept[0].access.seen for kept in self._failures.values()):
+            # No local may hold the error: that cycle would keep the caller's arrays allocated.
+            raise self._take_seen_failures()
 
     def _run(self, batch: Sequence[Work]) -> None:
         if not batch:
@@ -124,23 +125,25 @@ class Scheduler:
             work.action(work.access)
         except Exception as error:
             failure = spoilt.failure if spoilt else str(work.access)
-            kept = self._failures.setdefault(work.access.stream, [])
-            if len(kept) < _ERRORS_KEPT_PER_STREAM:
-                kept.append(Failure(work.access, error, spoilt is not None))
+            self._keep(Failure(work.access, error, spoilt is not None))
         for buffer in work.writes:
             buffer.failure = failure
 
-    def _raise_seen_failures(self) -> None:
+    def _keep(self, failure: Failure) -> None:
+        kept = self._failures.get(failure.access.stream, [])
+        self._failures[failure.access.stream] = [*kept, failure][:_ERRORS_KEPT_PER_STREAM]
+
+    def _take_seen_failures(self) -> Exception:
+        """The first error that the host has waited for, with the others as notes."""
         seen = []
         for stream, failures in list(self._failures.items()):
             seen += [failure for failure in failures if failure.access.seen]
             self._failures[stream] = [failure for failure in failures if not failure.access.seen]
             if not self._failures[stream]:
                 del self._failures[stream]
-        if seen:
-            first, *later = sorted(seen, key=lambda failure: failure.access.ticket)
-            amend(first.error, first.access.op, f"This error is from {first.access}.")
-            for other in later:
-                if not other.inherited:
-                    first.error.add_note(f"Later, {other.access}, failed too: {other.error}")
-            raise first.error
+        first, *later = sorted(seen, key=lambda failure: failure.access.ticket)
+        amend(first.error, first.access.op, f"This error is from {first.access}.")
+        for other in later:
+            if not other.inherited:
+                first.error.add_note(f"Later, {other.access}, failed too: {other.error}")
+        return first.error
