@@ -1,6 +1,7 @@
 """A kernel registry with exact, fast low-precision ops and a simulated device."""
 
 from . import backends, ops
+from .backends.threads import get_num_threads, set_num_threads
 from .backends.simulated import (
     LaunchError,
     ProfileError,
@@ -122,6 +123,7 @@ __all__ = [
     "empty",
     "explain",
     "failed_backends",
+    "get_num_threads",
     "get_op",
     "hifloat8",
     "inject_fault",
@@ -135,6 +137,7 @@ __all__ = [
     "register_kernel",
     "register_samples",
     "set_device",
+    "set_num_threads",
     "simulate",
     "simulated_backend",
     "synchronize",

@@ -1,0 +1,90 @@
+"""Loads and stores. None assumes alignment, and all are checked under NUMBA_BOUNDSCHECK."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from llvmlite import ir
+
+from .control import when
+from .function import builder, in_prologue, target
+from .values import I8, I32, I64, VOID, Index, Kind, Value, call, vector, where, width, word
+
+# Scratch may be written this far past its last element, so that its loops need no tails.
+_SCRATCH_PADDING = 32
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Elements of one kind from an address on. `bounds` are the addresses that are allowed."""
+
+    address: Value
+    kind: Kind
+    bounds: tuple[Value, Value] | None = None
+
+    @property
+    def itemsize(self) -> int:
+        return width(self.kind) // 8
+
+    def at(self, index: Index) -> "Memory":
+        return self.after(word(index) * self.itemsize)
+
+    def after(self, offset_in_bytes: Index) -> "Memory":
+        return replace(self, address=self.address + offset_in_bytes)
+
+    def view(self, kind: Kind) -> "Memory":
+        return replace(self, kind=kind)
+
+    def load(self, index: Index = 0, lanes: int = 1) -> Value:
+        return Value(builder().load(self._checked_pointer(index, lanes), align=1))
+
+    def store(self, index: Index, value: Index) -> None:
+        stored = word(value)
+        builder().store(stored.code, self._checked_pointer(index, stored.lanes), align=1)
+
+    def prefetch(self, index: Index) -> None:
+        """Ask for the cache line of an element, which need not exist."""
+        pointer = Value(builder().bitcast(self.pointer(index), I8.as_pointer()))
+        read, keep, data = (Value(I32(flag)) for flag in (0, 2, 1))
+        call("llvm.prefetch.p0", VOID, pointer, read, keep, data)
+
+    def pointer(self, index: Index) -> Any:
+        base = builder().inttoptr(self.address.code, self.kind.as_pointer())
+        return builder().gep(base, [word(index).code])
+
+    def _checked_pointer(self, index: Index, lanes: int) -> Any:
+        if target().checks_bounds and self.bounds:
+            first = self.at(index).address
+            outside = (first < self.bounds[0]) | (first + lanes * self.itemsize > self.bounds[1])
+            with when(outside, likely=False):
+                call("Py_FatalError", VOID, _text("opyard: a kernel went out of bounds"))
+        return builder().bitcast(self.pointer(index), vector(self.kind, lanes).as_pointer())
+
+
+def choose(condition: Value, chosen: Memory, otherwise: Memory) -> Memory:
+    bounds = None
+    if chosen.bounds and otherwise.bounds:
+        pairs = zip(chosen.bounds, otherwise.bounds, strict=True)
+        low, high = (where(condition, *pair) for pair in pairs)
+        bounds = (low, high)
+    return Memory(where(condition, chosen.address, otherwise.address), chosen.kind, bounds)
+
+
+def words(address: Value) -> Memory:
+    return Memory(address, I64)
+
+
+def scratch(kind: Kind, count: Index, lanes: int = 1) -> Memory:
+    """Stack space for `count` elements of `lanes` each. The prologue must know the count."""
+    with in_prologue():
+        size = (word(count) + _SCRATCH_PADDING) * (lanes * width(kind) // 8)
+        space = builder().alloca(I8, size.code)
+        space.align = 64
+        address = Value(builder().ptrtoint(space, I64))
+        return Memory(address, kind, (address, address + size))
+
+
+def _text(message: str) -> Value:
+    module, encoded = builder().module, bytearray(message.encode() + b"\0")
+    stored = ir.GlobalVariable(module, ir.ArrayType(I8, len(encoded)), module.get_unique_name("s"))
+    stored.initializer, stored.linkage = ir.Constant(stored.value_type, encoded), "internal"
+    return Value(builder().ptrtoint(stored, I64))

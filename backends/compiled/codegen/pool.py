@@ -1,0 +1,212 @@
+"""The compiled side of a launch: from a Python call to a loop that several threads share.
+
+Numba's own threading layers kill a forked child or abort under two callers, and Python's threads
+take longer to wake than a mid-sized op takes to run. So these workers never touch the interpreter.
+They spin briefly after a job, in case another follows, and then sleep on a lock.
+
+A caller never waits for a worker to arrive: it does whatever nobody else has taken. If another
+caller has the pool, it works alone.
+"""
+
+import sys
+from dataclasses import dataclass
+from enum import IntEnum
+
+from .control import Variable, as_long_as, each, when
+from .function import builder, target
+from .memory import Memory, scratch, words
+from .values import I32, I64, VOID, Index, Value, call, constant, minimum, word
+
+MOST_THREADS = 256
+MOST_ARRAYS = 8
+# Some hundred microseconds of pause instructions.
+_SPINS_BEFORE_SLEEP = 8192
+_SPINS_BEFORE_YIELD = 4096
+# Where CPython keeps the first field of an object: for an ndarray, the address of its data.
+_FIRST_FIELD = object.__basicsize__ // 8
+
+
+class Launch(IntEnum):
+    """The words that describe a launch. The loop's own parameters follow them."""
+
+    LOOP = 0
+    TASKS = 1
+    CHUNK = 2  # tasks that a thread takes at once
+    POOL = 3  # 0 for a job too small to share, or to release the GIL for
+    NONE = 4  # the address of None, to return
+
+
+class Pool(IntEnum):
+    """The words of the pool. Those that different threads write have cache lines of their own."""
+
+    WANTED = 0
+    WORKER_LOOP = 1
+    STARTED = 2
+    TAKEN = 8
+    GENERATION = 16  # odd while a job is open
+    JOB = 17
+    THREADS = 18
+    INSIDE = 24  # workers that may be reading the job
+    SEATS = 32
+
+
+class Seat(IntEnum):
+    """The words that each thread has. The caller has seat 0."""
+
+    NEXT_TASK = 0
+    POOL = 1
+    NUMBER = 2
+    BED = 3  # a lock, held except to wake the worker
+    ASLEEP = 4
+    SIZE = 8
+
+
+POOL_WORDS = Pool.SEATS + MOST_THREADS * Seat.SIZE
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """A METH_FASTCALL function of arrays, whose `self` is an array of `Launch` words.
+
+    It calls `loop(job, first task, end task)`, where the job is the address of those words
+    followed by the address of each array's data.
+    """
+
+    def emit(self, bound: Value, arguments: Value, count: Value) -> Value:
+        launch = words(words(bound).load(_FIRST_FIELD))
+        job = scratch(I64, 1 + MOST_ARRAYS)
+        job.store(0, launch.address)
+        with each(0, count) as index:
+            job.store(index + 1, words(words(arguments).load(index)).load(_FIRST_FIELD))
+        pool = words(launch.load(Launch.POOL))
+        with when(pool.address.equals(0)):
+            _run_tasks(job, 0, launch.load(Launch.TASKS))
+        with when(pool.address.differs(0)):
+            _run_without_gil(pool, job)
+        call("Py_IncRef", VOID, launch.load(Launch.NONE))
+        return launch.load(Launch.NONE)
+
+
+@dataclass(frozen=True)
+class Worker:
+    """A thread's whole life. It is given only its seat."""
+
+    def emit(self, seat_address: Value, _second: Value, _third: Value) -> None:
+        seat = words(seat_address)
+        pool, number = words(seat.load(Seat.POOL)), seat.load(Seat.NUMBER)
+        seen, spins = Variable(0), Variable(0)
+        with as_long_as(lambda: constant(1).differs(0)):
+            generation = _read(pool, Pool.GENERATION)
+            with when(generation.differs(seen.get()) & (generation & 1).differs(0)):
+                _change("add", pool, Pool.INSIDE, 1)
+                # The caller closes the job and then waits for INSIDE, so it is safe if still open.
+                still_open = _read(pool, Pool.GENERATION).equals(generation)
+                with when(still_open), when(number < pool.load(Pool.THREADS)):
+                    _take_tasks(pool, number)
+                _change("sub", pool, Pool.INSIDE, 1)
+            with when(generation.differs(seen.get()) & (number < _read(pool, Pool.WANTED))):
+                spins.set(0)
+            seen.set(generation)
+            _pause()
+            spins.set(spins.get() + 1)
+            with when(spins.get() > _SPINS_BEFORE_SLEEP):
+                # A job that opens just now is done without this worker; the next one wakes it.
+                _change("xchg", seat, Seat.ASLEEP, 1)
+                call("PyThread_acquire_lock", I32, seat.load(Seat.BED), constant(1, I32))
+                spins.set(0)
+
+
+def _run_without_gil(pool: Memory, job: Memory) -> None:
+    launch = words(job.load(0))
+    tasks, chunk = launch.load(Launch.TASKS), launch.load(Launch.CHUNK)
+    wanted = minimum(_read(pool, Pool.WANTED), (tasks + chunk - 1) // chunk)
+    threads = Variable(0)
+    with when(wanted > 1), when(_change("xchg", pool, Pool.TAKEN, 1).equals(0)):
+        _start_workers(pool, wanted - 1)
+        threads.set(minimum(wanted, pool.load(Pool.STARTED) + 1))
+    interpreter = call("PyEval_SaveThread", I64)
+    with when(threads.get().equals(0)):
+        _run_tasks(job, 0, tasks)
+    with when(threads.get() > 0):
+        _share(pool, job, threads.get())
+        _change("xchg", pool, Pool.TAKEN, 0)
+    call("PyEval_RestoreThread", VOID, interpreter)
+
+
+def _start_workers(pool: Memory, count: Value) -> None:
+    """Start the workers that are missing, as far as the system allows."""
+    with each(pool.load(Pool.STARTED), count):
+        number = pool.load(Pool.STARTED) + 1
+        seat, bed = _seat(pool, number), call("PyThread_allocate_lock", I64)
+        with when(bed.differs(0)):
+            call("PyThread_acquire_lock", I32, bed, constant(1, I32))
+            seat.store(Seat.POOL, pool.address)
+            seat.store(Seat.NUMBER, number)
+            seat.store(Seat.BED, bed)
+            loop = pool.load(Pool.WORKER_LOOP)
+            failed = call("PyThread_start_new_thread", I32, loop, seat.address).equals(-1)
+            with when(~failed):
+                pool.store(Pool.STARTED, number)
+            with when(failed):
+                call("PyThread_free_lock", VOID, bed)
+
+
+def _share(pool: Memory, job: Memory, threads: Value) -> None:
+    pool.store(Pool.JOB, job.address)
+    pool.store(Pool.THREADS, threads)
+    with each(0, threads) as number:
+        _seat(pool, number).store(Seat.NEXT_TASK, _first_task(job, number, threads))
+    _change("add", pool, Pool.GENERATION, 1)
+    with each(1, threads) as number:
+        seat = _seat(pool, number)
+        with when(_change("xchg", seat, Seat.ASLEEP, 0).differs(0)):
+            call("PyThread_release_lock", VOID, seat.load(Seat.BED))
+    _take_tasks(pool, constant(0))
+    _change("add", pool, Pool.GENERATION, 1)
+    spins = Variable(0)
+    with as_long_as(lambda: _read(pool, Pool.INSIDE).differs(0)):
+        _pause()
+        spins.set(spins.get() + 1)
+        # The worker may be waiting for this very core.
+        with when(spins.get() > _SPINS_BEFORE_YIELD):
+            call("SwitchToThread" if sys.platform == "win32" else "sched_yield", I32)
+
+
+def _take_tasks(pool: Memory, number: Value) -> None:
+    """Do this thread's own share, which its cache may hold from last time, and then help out."""
+    job, threads = words(pool.load(Pool.JOB)), pool.load(Pool.THREADS)
+    chunk = words(job.load(0)).load(Launch.CHUNK)
+    with each(number, number + threads) as turn:
+        owner = turn % threads
+        seat, end = _seat(pool, owner), _first_task(job, owner + 1, threads)
+        task = Variable(_change("add", seat, Seat.NEXT_TASK, chunk))
+        with as_long_as(lambda: task.get() < end):
+            _run_tasks(job, task.get(), minimum(task.get() + chunk, end))
+            task.set(_change("add", seat, Seat.NEXT_TASK, chunk))
+
+
+def _first_task(job: Memory, number: Value, threads: Value) -> Value:
+    return words(job.load(0)).load(Launch.TASKS) * number // threads
+
+
+def _run_tasks(job: Memory, first: Index, end: Value) -> None:
+    call(words(job.load(0)).load(Launch.LOOP), I64, job.address, word(first), end)
+
+
+def _seat(pool: Memory, number: Value) -> Memory:
+    return pool.at(number * Seat.SIZE + Pool.SEATS)
+
+
+def _read(memory: Memory, index: int) -> Value:
+    return Value(builder().load_atomic(memory.pointer(index), "seq_cst", align=8))
+
+
+def _change(operation: str, memory: Memory, index: int, operand: Index) -> Value:
+    """Change a word atomically, and return what it was."""
+    pointer = memory.pointer(index)
+    return Value(builder().atomic_rmw(operation, pointer, word(operand).code, "seq_cst"))
+
+
+def _pause() -> None:
+    if target().x86:
+        call("llvm.x86.sse2.pause", VOID)

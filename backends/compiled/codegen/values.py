@@ -1,0 +1,234 @@
+"""Scalars and vectors in registers. Python numbers and scalars stretch to fit a vector."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+
+from .function import builder
+
+Kind: TypeAlias = Any  # the LLVM type of one lane
+I1, I8, I16, I32, I64 = map(ir.IntType, (1, 8, 16, 32, 64))
+F16, F32, F64 = ir.HalfType(), ir.FloatType(), ir.DoubleType()
+VOID = ir.VoidType()
+
+_FLOAT_WIDTHS = {F16: 16, F32: 32, F64: 64}
+
+Operator: TypeAlias = Callable[["Value", "Value | float"], "Value"]
+
+
+def _arithmetic(on_integers: str, on_floats: str = "", *, reflected: bool = False) -> Operator:
+    def operate(self: "Value", other: "Value | float") -> "Value":
+        left, right = alike(other, self) if reflected else alike(self, other)
+        instruction = getattr(builder(), on_floats if self.is_float else on_integers)
+        return Value(instruction(left.code, right.code))
+
+    return operate
+
+
+def _comparison(symbol: str) -> Operator:
+    def compare(self: "Value", other: "Value | float") -> "Value":
+        left, right = alike(self, other)
+        on_floats = builder().fcmp_unordered if symbol == "!=" else builder().fcmp_ordered
+        instruction = on_floats if self.is_float else builder().icmp_signed
+        return Value(instruction(symbol, left.code, right.code))
+
+    return compare
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """Integers compare as signed; `>>`, `//` and `%` take them as unsigned. Floats are IEEE."""
+
+    code: Any
+
+    @property
+    def lanes(self) -> int:
+        return getattr(self.code.type, "count", 1)
+
+    @property
+    def kind(self) -> Kind:
+        return getattr(self.code.type, "element", self.code.type)
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind in _FLOAT_WIDTHS
+
+    @property
+    def bits(self) -> "Value":
+        return self.view(integer(width(self.kind)))
+
+    __add__ = __radd__ = _arithmetic("add", "fadd")
+    __sub__ = _arithmetic("sub", "fsub")
+    __rsub__ = _arithmetic("sub", "fsub", reflected=True)
+    __mul__ = __rmul__ = _arithmetic("mul", "fmul")
+    __truediv__ = _arithmetic("", "fdiv")
+    __rtruediv__ = _arithmetic("", "fdiv", reflected=True)
+    __floordiv__ = _arithmetic("udiv")
+    __mod__ = _arithmetic("urem")
+    __and__ = __rand__ = _arithmetic("and_")
+    __or__ = __ror__ = _arithmetic("or_")
+    __xor__ = _arithmetic("xor")
+    __lshift__ = _arithmetic("shl")
+    __rlshift__ = _arithmetic("shl", reflected=True)
+    __rshift__ = _arithmetic("lshr")
+    shift_signed = _arithmetic("ashr")
+    __lt__ = _comparison("<")
+    __le__ = _comparison("<=")
+    __gt__ = _comparison(">")
+    __ge__ = _comparison(">=")
+    equals = _comparison("==")
+    differs = _comparison("!=")
+
+    def __invert__(self) -> "Value":
+        return self ^ -1
+
+    def __neg__(self) -> "Value":
+        return Value(builder().fneg(self.code)) if self.is_float else 0 - self
+
+    def __abs__(self) -> "Value":
+        return intrinsic("fabs", self) if self.is_float else maximum(self, -self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("This value is not known until the code runs: use `when` or `where`")
+
+    def view(self, kind: Kind) -> "Value":
+        """The same bits, as however many lanes of `kind` they make."""
+        lanes = self.lanes * width(self.kind) // width(kind)
+        return Value(builder().bitcast(self.code, vector(kind, lanes)))
+
+    def to(self, kind: Kind, *, signed: bool = False) -> "Value":
+        """Convert each lane. Integers are cut or extended; `signed` says how they are read."""
+        widens = width(kind) > width(self.kind)
+        if kind in _FLOAT_WIDTHS and self.is_float:
+            instruction = "fpext" if widens else "fptrunc"
+        elif kind in _FLOAT_WIDTHS:
+            instruction = "sitofp" if signed else "uitofp"
+        elif self.is_float:
+            instruction = "fptosi"
+        else:
+            instruction = ("sext" if signed else "zext") if widens else "trunc"
+        return Value(getattr(builder(), instruction)(self.code, vector(kind, self.lanes)))
+
+    def pick(self, lanes: Iterable[int], other: "Value | None" = None) -> "Value":
+        """The lanes named, numbering on into `other`."""
+        indices = list(lanes)
+        first, second = _as_vector(self), _as_vector(self if other is None else other)
+        mask = ir.Constant(ir.VectorType(I32, len(indices)), indices)
+        picked = builder().shuffle_vector(first, second, mask)
+        return Value(picked if len(indices) > 1 else builder().extract_element(picked, I32(0)))
+
+    def repeat(self, lanes: int) -> "Value":
+        """Stretch to this many lanes, by repeating each in turn."""
+        if lanes == self.lanes:
+            return self
+        return self.pick(lane * self.lanes // lanes for lane in range(lanes))
+
+    def split(self, lanes: int) -> list["Value"]:
+        return [self.pick(range(start, start + lanes)) for start in range(0, self.lanes, lanes)]
+
+
+Number: TypeAlias = Value | float
+Index: TypeAlias = Value | int
+
+
+def integer(bits: int) -> Kind:
+    return ir.IntType(bits)
+
+
+def width(kind: Kind) -> int:
+    return int(_FLOAT_WIDTHS.get(kind) or kind.width)
+
+
+def vector(kind: Kind, lanes: int) -> Any:
+    return kind if lanes == 1 else ir.VectorType(kind, lanes)
+
+
+def constant(number: float, kind: Kind = I64, lanes: int = 1) -> Value:
+    scalar = ir.Constant(kind, float(number) if kind in _FLOAT_WIDTHS else int(number))
+    return Value(scalar if lanes == 1 else ir.Constant(vector(kind, lanes), [scalar] * lanes))
+
+
+def word(index: Index) -> Value:
+    return index if isinstance(index, Value) else constant(index)
+
+
+def lane_numbers(kind: Kind, lanes: int) -> Value:
+    return Value(ir.Constant(ir.VectorType(kind, lanes), list(range(lanes))))
+
+
+def alike(*numbers: Number, lanes: int = 1) -> list[Value]:
+    """The numbers with one kind and one number of lanes."""
+    values = [number for number in numbers if isinstance(number, Value)]
+    kind = values[0].kind if values else I64
+    lanes = max([lanes, *(value.lanes for value in values)])
+    return [n.repeat(lanes) if isinstance(n, Value) else constant(n, kind, lanes) for n in numbers]
+
+
+def join(parts: Sequence[Value]) -> Value:
+    """One vector from a power of two of equal parts."""
+    if len(parts) == 1:
+        return parts[0]
+    first, second = join(parts[: len(parts) // 2]), join(parts[len(parts) // 2 :])
+    return first.pick(range(2 * first.lanes), second)
+
+
+def where(condition: Value, chosen: Number, otherwise: Number) -> Value:
+    first, second = alike(chosen, otherwise, lanes=condition.lanes)
+    return Value(builder().select(condition.code, first.code, second.code))
+
+
+def minimum(first: Value, second: Number) -> Value:
+    """The lesser; `second` if they are equal or either is NaN, which x86 does in one step."""
+    return where(first < second, first, second)
+
+
+def maximum(first: Value, second: Number) -> Value:
+    """The greater; `second` if they are equal or either is NaN."""
+    return where(first > second, first, second)
+
+
+def clamp(value: Value, low: Number, high: Number) -> Value:
+    """Keeps NaN, and the sign of a zero that equals a bound."""
+    value, lowest, highest = alike(value, low, high)
+    return minimum(highest, maximum(lowest, value))
+
+
+def is_nan(value: Value) -> Value:
+    return value.differs(value)
+
+
+def is_finite(value: Value) -> Value:
+    return abs(value) < float("inf")
+
+
+def any_lane(mask: Value) -> Value:
+    return mask.view(integer(mask.lanes)).differs(0)
+
+
+def intrinsic(name: str, *arguments: Value) -> Value:
+    """An LLVM intrinsic whose arguments and result all have one type."""
+    values = alike(*arguments)
+    first = values[0]
+    lanes = f"v{first.lanes}" if first.lanes > 1 else ""
+    suffix = f"{lanes}{'f' if first.is_float else 'i'}{width(first.kind)}"
+    return call(f"llvm.{name}.{suffix}", first.code.type, *values)
+
+
+def call(function: str | Value, result: Kind, *arguments: Value) -> Value:
+    """Call a C function by its name or its address."""
+    signature = ir.FunctionType(result, [argument.code.type for argument in arguments])
+    if isinstance(function, Value):
+        callee = builder().inttoptr(function.code, signature.as_pointer())
+    else:
+        module = builder().module
+        callee = module.globals.get(function) or ir.Function(module, signature, function)
+    return Value(builder().call(callee, [argument.code for argument in arguments]))
+
+
+def _as_vector(value: Value) -> Any:
+    if value.lanes > 1:
+        return value.code
+    empty = ir.Constant(ir.VectorType(value.kind, 1), ir.Undefined)
+    return builder().insert_element(empty, value.code, I32(0))

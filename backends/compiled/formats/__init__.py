@@ -1,0 +1,1 @@
+"""Conversion between every number format and float32 or float64, in vector registers."""

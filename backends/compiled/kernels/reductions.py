@@ -1,0 +1,137 @@
+"""Sums and maxima, in passes that each shorten one axis. Threads never change where they cut."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .... import ops
+from ....ops.formats import FLOAT64, FLOATS
+from ....ops.layout import split_shape, with_length
+from ....registry import Array, DType, Layout, Spec
+from ..codegen.launch import Run
+from ..codegen.values import F64, Value
+from ..declaration import kernel
+from ..formats.encode import Encoding, encode
+from ..loops import Blocks, Grid, Peak, Recipe, Sum, block_result, source, tiled
+from ..loops.measures import Measure
+from ..loops.strides import merged_shape
+
+# These bound the additions that follow one another, and so the error of a float64 sum.
+_ELEMENTS_PER_PASS = 1 << 14
+_ROWS_PER_PASS = 256
+_SHORT_ROW = 128
+_HEADROOM = 2.0**64
+
+
+@dataclass(frozen=True)
+class Total(Recipe):
+    """Stores each block's measure; a sum is first multiplied by the constant `copies`."""
+
+    taken: Measure
+
+    def measure(self) -> Measure:
+        return self.taken
+
+    def factors(self, blocks: Blocks) -> dict[str, Value]:
+        bits = blocks.measured().bits
+        if isinstance(self.taken, Sum):
+            total = bits.view(F64) * blocks.constants["copies"]
+            bits = encode(total, Encoding(blocks.dtypes["total"]))
+        blocks.write("total", bits)
+        return {}
+
+
+class _Axis(NamedTuple):
+    size: int
+    stride: int
+    reduced: bool
+
+
+def reduction(measure: Measure, x: Layout, axes: tuple[int, ...], dtype: DType) -> Run:
+    """A function of `x` and a contiguous output of this dtype."""
+    if x.size == 0:
+        return lambda _, out: out.fill(0)
+    listed = [_Axis(x.shape[k], x.strides[k], k in axes) for k in range(x.ndim) if x.shape[k] > 1]
+    # An axis that is only broadcast need not be walked, however long it is.
+    copies = math.prod(axis.size for axis in listed if axis.reduced and axis.stride == 0)
+    walked = [axis for axis in listed if axis.stride or not axis.reduced]
+    return _passes(measure, _merged(_in_memory_order(walked)), x.dtype, dtype, copies)
+
+
+def _in_memory_order(axes: list[_Axis]) -> list[_Axis]:
+    """Sort by stride, except that the axes that are kept must keep their order."""
+    kept = iter([axis for axis in axes if not axis.reduced])
+    by_stride = sorted(axes, key=lambda axis: -abs(axis.stride))
+    return [axis if axis.reduced else next(kept) for axis in by_stride]
+
+
+def _merged(axes: list[_Axis]) -> list[_Axis]:
+    merged: list[_Axis] = []
+    for axis in axes:
+        if merged and merged[-1][1:] == (axis.size * axis.stride, axis.reduced):
+            axis = axis._replace(size=merged.pop().size * axis.size)
+        merged.append(axis)
+    return merged if any(axis.reduced for axis in merged) else [*merged, _Axis(1, 0, True)]
+
+
+def _passes(measure: Measure, axes: list[_Axis], given: DType, wanted: DType, copies: int) -> Run:
+    """Shorten the longest reduced axis, and then reduce what that leaves."""
+    x = Layout([axis.size for axis in axes], given, [axis.stride for axis in axes])
+    longest = max((k for k, axis in enumerate(axes) if axis.reduced), key=lambda k: x.shape[k])
+    grid = _grid(x, longest)
+    shape = with_length(x.shape, longest, grid.block_shape[1 if longest < x.ndim - 1 else 2])
+    left = tuple(k for k, axis in enumerate(axes) if axis.reduced and shape[k] > 1)
+    partial = Layout(shape, measure.dtype(given) if left else wanted)
+    operands = [source("x", x), block_result("total", partial)]
+    first = tiled(Total(measure), grid, operands, copies=copies)
+    if not left:
+        return first
+    rest = reduction(Sum() if isinstance(measure, Sum) else Peak(), partial, left, wanted)
+    size, dtype = partial.size, partial.dtype
+
+    def run(x: Array, out: Array) -> None:
+        partials = np.empty(size, dtype)
+        first(x, partials)
+        rest(partials, out)
+
+    return run
+
+
+def _grid(x: Layout, axis: int) -> Grid:
+    outer, length, inner = split_shape(x.shape, axis)
+    if inner > 1:
+        # Short rows are folded together, so more of them add up with no more error.
+        return Grid(outer, length, inner, _ROWS_PER_PASS * (8 if inner < _SHORT_ROW else 1), 1)
+    rows = [1, *merged_shape(x.shape[:-1], [x])][-1]
+    return Grid(outer // rows, rows, length, 1, _ELEMENTS_PER_PASS)
+
+
+@kernel(ops.abs_max, FLOATS)
+def abs_max(x: Layout, *, axis: tuple[int, ...], keepdims: bool) -> Run:
+    return reduction(Peak(), x, axis, x.dtype)
+
+
+@kernel(ops.squared_l2_norm, FLOATS)
+def squared_l2_norm(x: Layout, *, dtype: DType) -> Run:
+    return reduction(Sum(squares=dtype), x, tuple(range(x.ndim)), dtype)
+
+
+@kernel(ops.reduce_sum, FLOATS)
+def reduce_sum(x: Layout, *, axis: tuple[int, ...], keepdims: bool, out: Spec) -> Run:
+    plain = reduction(Sum(), x, axis, out.dtype)
+    if x.dtype != FLOAT64:
+        return plain
+
+    def with_headroom_if_needed(values: Array, total: Array) -> None:
+        """A partial sum of float64 can overflow where the whole does not."""
+        plain(values, total)
+        if math.isfinite(total.item()) if total.size == 1 else np.isfinite(total).all():
+            return
+        rescaled = np.empty_like(total)
+        reduction(Sum(factor=1 / _HEADROOM), x, axis, FLOAT64)(values, rescaled)
+        with np.errstate(all="ignore"):
+            np.copyto(total, rescaled * _HEADROOM, where=~np.isfinite(total))
+
+    return with_headroom_if_needed

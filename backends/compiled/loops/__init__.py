@@ -1,0 +1,45 @@
+"""The one loop that every kernel runs in.
+
+A kernel sees its tensors as a grid of [batches, rows, columns], cut into blocks. Threads take
+tiles that fit in cache, and each tile goes through up to three steps:
+
+1. measure each block (its largest magnitude, or its sum);
+2. turn the measures and any per-block operands into factors, and store any per-block results;
+3. turn each element, with its block's factors, into a result.
+
+A `Recipe` holds the arithmetic of these steps, and this package holds everything else.
+"""
+
+from .measures import Peak, Sum
+from .operands import (
+    ONE_BLOCK,
+    Grid,
+    Operand,
+    block_result,
+    group_ends,
+    per_block,
+    source,
+    target,
+    unblocked_grid,
+)
+from .recipe import Blocks, Elements, Recipe
+from .staging import elementwise, tiled
+
+__all__ = [
+    "ONE_BLOCK",
+    "Blocks",
+    "Elements",
+    "Grid",
+    "Operand",
+    "Peak",
+    "Recipe",
+    "Sum",
+    "block_result",
+    "elementwise",
+    "group_ends",
+    "per_block",
+    "source",
+    "target",
+    "tiled",
+    "unblocked_grid",
+]

@@ -1,0 +1,79 @@
+"""The words that pass from a plan to the compiled loop, and the operands as that loop sees them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Generic, NamedTuple
+
+import numpy as np
+
+from ....registry import DType
+from ..codegen.function import in_prologue
+from ..codegen.memory import Memory, words
+from ..codegen.pool import Launch
+from ..codegen.values import F64, Value
+from ..formats.stored import storage_kind
+from .operands import Part, Role
+from .tiling import Tiling, Word
+
+
+class Access(NamedTuple, Generic[Word]):
+    """How to reach an operand. All are in bytes, but for `gather`."""
+
+    batch_stride: Word
+    row_stride: Word
+    column_stride: Word
+    low: Word  # the array's extent, for bounds checks
+    high: Word
+    gather: Word  # the function that fills its window; 0 if it is read in place
+    window_size: Word
+    window_pitch: Word
+
+
+@dataclass(frozen=True)
+class Reached:
+    """An operand in the compiled code."""
+
+    part: Part
+    memory: Memory
+    access: Access[Value]
+
+    def corner(self, batch: Value, row: Value, column: Value) -> Memory:
+        steps = zip((batch, row, column), self.access[:3], strict=True)
+        first, second, third = (index * stride for index, stride in steps)
+        return self.memory.after(first + second + third)
+
+
+@dataclass(frozen=True)
+class Frame:
+    tiling: Tiling[Value]
+    operands: Mapping[str, Reached]
+    constants: Mapping[str, Value]
+
+    @property
+    def dtypes(self) -> dict[str, DType]:
+        return {name: operand.part.dtype for name, operand in self.operands.items()}
+
+    def playing(self, *roles: Role) -> list[Reached]:
+        return [operand for operand in self.operands.values() if operand.part.role in roles]
+
+
+def write_frame(
+    tiling: Tiling[int], accesses: Sequence[Access[int]], constants: Sequence[float]
+) -> list[int]:
+    as_words = np.array(constants, np.float64).view(np.int64).tolist()
+    return [*tiling, *(each for access in accesses for each in access), *as_words]
+
+
+def read_frame(job: Value, parts: Sequence[Part], constants: Sequence[str]) -> Frame:
+    with in_prologue():
+        launch = words(words(job).load(0))
+        unread: Iterator[Value] = (launch.load(index) for index in count(len(Launch)))
+        tiling = Tiling(*(next(unread) for _ in Tiling._fields))
+        operands = {}
+        for position, part in enumerate(parts, start=1):
+            access = Access(*(next(unread) for _ in Access._fields))
+            data = words(job).load(position)
+            memory = Memory(data, storage_kind(part.dtype), (data + access.low, data + access.high))
+            operands[part.name] = Reached(part, memory, access)
+        return Frame(tiling, operands, {name: next(unread).view(F64) for name in constants})

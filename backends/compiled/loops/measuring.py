@@ -1,0 +1,175 @@
+"""The first step of a tile: one measure for each block, into scratch."""
+
+from dataclasses import dataclass
+
+from ..codegen.control import Variable, each, sweep, when
+from ..codegen.function import in_prologue
+from ..codegen.memory import Memory, scratch
+from ..codegen.values import (
+    I16,
+    I32,
+    Index,
+    Value,
+    any_lane,
+    constant,
+    is_finite,
+    lane_numbers,
+    minimum,
+    where,
+)
+from ..formats.stored import Stored
+from .measures import Measure, pairwise
+from .rows import Rows
+from .tiles import Tile, ceiling
+from .tiling import Tiling
+
+_BLOCKS_FINISHED_AT_ONCE = 8
+_VECTORS_AT_ONCE = 8
+_ROWS_AT_ONCE = 4
+_COLUMNS_AT_ONCE = 32
+
+
+def measure_columns(measure: Measure, x: Rows, tile: Tile, tiling: Tiling[Value]) -> Memory:
+    """Blocks one column wide. Rows that are folded into one run are added up apart, then merged."""
+    kind, fold = measure.kind(x.part.dtype), tiling.fold
+    with in_prologue():
+        capacity = tiling.most_blocks + tiling.longest_run
+    measured = scratch(kind, capacity)
+    with each(0, tile.bands) as band:
+        totals, first_row = measured.at(band * tile.columns), band * tiling.block_rows
+        rows, run = minimum(tiling.block_rows, tile.rows - first_row), fold * tile.columns
+        with each(0, run, _COLUMNS_AT_ONCE) as at:
+            totals.store(at, constant(0, kind, _COLUMNS_AT_ONCE))
+
+        def add_runs(row: Value, count: int, length: Value) -> None:
+            lines = [x.row(first_row + row + k * fold) for k in range(count)]
+
+            def add(at: Value, lanes: int) -> None:
+                terms = [measure.terms(line.load(at, lanes)) for line in lines]
+                totals.store(at, pairwise(measure.combine, [totals.load(at, lanes), *terms]))
+
+            sweep(length, add)
+
+        step = _ROWS_AT_ONCE * fold
+        in_steps = rows - rows % step
+        with each(0, in_steps, step) as row:
+            add_runs(row, _ROWS_AT_ONCE, run)
+        with each(in_steps, rows, fold) as row:
+            add_runs(row, 1, minimum(fold, rows - row) * tile.columns)
+        with when(fold > 1):
+            _merge_folds(measure, totals, tile.columns, fold)
+    return measured
+
+
+def _merge_folds(measure: Measure, totals: Memory, columns: Value, fold: Value) -> None:
+    lanes = 8
+    with each(0, columns, lanes) as at:
+        first = totals.load(at, lanes)
+        total = Variable(first)
+        with each(1, fold) as row:
+            total.set(measure.combine(total.get(), totals.load(row * columns + at, lanes)))
+        # Lanes past the last column belong to the second row of the fold, and are not yet merged.
+        inside = lane_numbers(I32, lanes) < (columns - at).to(I32)
+        totals.store(at, where(inside, total.get(), first))
+
+
+def measure_blocks(
+    measure: Measure, x: Rows, tile: Tile, tiling: Tiling[Value], width: Index
+) -> Memory:
+    """Wider blocks. Each is first condensed to one vector, and several are finished together."""
+    kind = measure.kind(x.part.dtype)
+    lanes = 16 if kind == I16 else 8
+    partials = scratch(kind, tiling.most_blocks, lanes)
+    with each(0, tile.bands) as band:
+        first_row, slots = band * tiling.block_rows, partials.at(band * tile.blocks * lanes)
+        rows = minimum(tiling.block_rows, tile.rows - first_row)
+        with each(0, rows, tiling.fold) as row:
+            length = minimum(tiling.fold, rows - row) * tile.columns
+            _condense_run(_Run(measure, x.row(first_row + row), length, lanes), width, slots, row)
+
+    measured = scratch(kind, tiling.most_blocks)
+    with each(0, tile.bands * tile.blocks, _BLOCKS_FINISHED_AT_ONCE) as at:
+        vectors = [partials.load((at + k) * lanes, lanes) for k in range(_BLOCKS_FINISHED_AT_ONCE)]
+        measured.store(at, _finish(measure, vectors))
+    return measured
+
+
+@dataclass(frozen=True)
+class _Run:
+    measure: Measure
+    x: Rows
+    length: Value
+    lanes: int
+
+
+def _condense_run(run: _Run, width: Index, slots: Memory, row: Value) -> None:
+    def condense(block: Value, count: Index) -> None:
+        at = block * run.lanes
+        partial = Variable(_condense(run, run.measure, block * width, count))
+        if careful := run.measure.careful(run.x.part.dtype):
+            with when(any_lane(~is_finite(partial.get())), likely=False):
+                partial.set(_condense(run, careful, block * width, count))
+        with when(row > 0):
+            partial.set(run.measure.combine(partial.get(), slots.load(at, run.lanes)))
+        slots.store(at, partial.get())
+
+    known = constant(0)
+    if isinstance(width, int):
+        known = run.length // width
+        with each(0, known) as block:
+            condense(block, width)
+    with each(known, ceiling(run.length, width)) as block:
+        condense(block, minimum(run.length - block * width, width))
+
+
+def _condense(run: _Run, measure: Measure, start: Value, count: Index) -> Value:
+    """One vector for `count` elements of a run."""
+    x, lanes = run.x, run.lanes
+    if isinstance(count, int):
+        step = min(count, lanes * _VECTORS_AT_ONCE)
+        loads = [x.load(start + at, step) for at in range(0, count, step)]
+        return pairwise(measure.combine, [measure.condense(each, lanes) for each in loads])
+    total = Variable(constant(0, measure.kind(x.part.dtype), lanes))
+
+    def add(elements: Stored) -> None:
+        total.set(measure.combine(total.get(), measure.condense(elements, lanes)))
+
+    sweep(count, lambda at, n: add(x.load(start + at, n)), (lanes * _VECTORS_AT_ONCE, lanes))
+    first, end = start + (count & -lanes), start + count
+    with when((first < end) & (run.length >= lanes)):
+        # Load a whole vector from inside the run, and blank what belongs to other blocks.
+        at = minimum(first, run.length - lanes)
+        bits = x.load(at, lanes).bits
+        lane = lane_numbers(bits.kind, lanes)
+        inside = (lane >= (first - at).to(bits.kind)) & (lane < (end - at).to(bits.kind))
+        add(Stored(where(inside, bits, 0), x.part.dtype))
+    with when(run.length < lanes), each(first, end) as at:
+        bits = x.load(at, 1).bits
+        add(Stored(where(lane_numbers(bits.kind, lanes).equals(0), bits, 0), x.part.dtype))
+    return total.get()
+
+
+# Each round halves the lanes that a block has. Until the last, none crosses the middle of a vector.
+_ROUNDS = (
+    ([0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]),
+    ([0, 2, 8, 10, 4, 6, 12, 14], [1, 3, 9, 11, 5, 7, 13, 15]),
+    ([0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]),
+)
+
+
+def _finish(measure: Measure, vectors: list[Value]) -> Value:
+    """From eight vectors to one, whose lane k combines all the lanes of vector k."""
+    kind = vectors[0].kind
+    moved = I32 if kind == I16 else kind  # 16-bit lanes travel in pairs
+    for picks in _ROUNDS:
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [
+            measure.combine(
+                *(a.view(moved).pick(lanes, b.view(moved)).view(kind) for lanes in picks)
+            )
+            for a, b in pairs
+        ]
+    (result,) = vectors
+    if kind != I16:
+        return result
+    return measure.combine(result, (result.view(I32) >> 16).view(I16)).view(I32).to(I16)

@@ -1,0 +1,109 @@
+"""The grid, and the part that each array plays in it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from ....ops.layout import Shape, block_scale_shape
+from ....registry import DType, Layout, Spec
+from .strides import merged_shape
+
+
+class Grid(NamedTuple):
+    """Elements as [batches, rows, columns], in blocks. A row of blocks is a band.
+
+    With `groups`, bands restart in each group of rows and are numbered as CANN's scale rows are.
+    """
+
+    batches: int
+    rows: int
+    columns: int
+    block_rows: int
+    block_columns: int
+    groups: int | None = None
+
+    @property
+    def shape(self) -> Shape:
+        return self.batches, self.rows, self.columns
+
+    @property
+    def block_shape(self) -> Shape:
+        return block_scale_shape(self.shape, self.block_rows, self.block_columns, self.groups)
+
+    def unblocked(self) -> "Grid":
+        """The same elements, with one block to a batch."""
+        return Grid(self.batches, self.rows, self.columns, max(self.rows, 1), max(self.columns, 1))
+
+
+ONE_BLOCK = Grid(1, 1, 1, 1, 1)
+
+
+def unblocked_grid(shape: Shape, layouts: Sequence[Layout]) -> Grid:
+    """The grid for elements that all get the same treatment, with rows as long as can be."""
+    *batches, rows, columns = [1, 1, *merged_shape(shape, layouts)]
+    return Grid(math.prod(batches), rows, columns, 1, 1).unblocked()
+
+
+class Role(Enum):
+    SOURCE = auto()
+    ROW_VALUE = auto()  # a source that is the same all along each row
+    TARGET = auto()
+    PER_BLOCK = auto()
+    SINGLE = auto()  # a per-block operand that is the same for all blocks
+    BLOCK_RESULT = auto()
+    GROUP_ENDS = auto()
+
+
+@dataclass(frozen=True)
+class Part:
+    """What the compiled code knows of an operand.
+
+    `packed` elements lie two to a byte. `shared_by` blocks in a row read the same entry.
+    """
+
+    name: str
+    role: Role
+    dtype: DType
+    packed: bool = False
+    shared_by: int = 1
+
+
+class Operand(NamedTuple):
+    """An array's part and layout. `shape` is what to see it as, if not what its role implies."""
+
+    part: Part
+    layout: Layout
+    shape: Shape | None = None
+
+
+def source(name: str, layout: Layout, packed: DType | None = None) -> Operand:
+    """An input with an element for each of the grid's. `packed` is the dtype in its nibbles."""
+    dtype = layout.dtype if packed is None else packed
+    return Operand(Part(name, Role.SOURCE, dtype, packed is not None), layout)
+
+
+def target(spec: Spec, *, packed: bool = False) -> Operand:
+    """The contiguous output with an element for each of the grid's."""
+    return Operand(Part("out", Role.TARGET, spec.dtype, packed), Layout(spec.shape, spec.dtype))
+
+
+def per_block(name: str, layout: Layout, shape: Shape | None = None, shared_by: int = 1) -> Operand:
+    """An input with an entry for each block. A `shape` of 1 on an axis broadcasts."""
+    if layout.size == 1:
+        return Operand(Part(name, Role.SINGLE, layout.dtype), layout, (1, 1, 1))
+    return Operand(Part(name, Role.PER_BLOCK, layout.dtype, shared_by=shared_by), layout, shape)
+
+
+def block_result(name: str, spec: Spec) -> Operand:
+    """A contiguous output with an entry for each block."""
+    return Operand(Part(name, Role.BLOCK_RESULT, spec.dtype), Layout(spec.shape, spec.dtype))
+
+
+def group_ends(groups: int) -> Operand:
+    """The row at which each group ends, as contiguous int64."""
+    layout = Layout((groups,), np.int64)
+    return Operand(Part("group_ends", Role.GROUP_ENDS, layout.dtype), layout, (1, 1, groups))

@@ -1,0 +1,47 @@
+"""What a kernel tells the loop, and what the loop shows it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from ....registry import DType
+from ..codegen.values import Value
+from ..formats.stored import Stored
+from .measures import Measure
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Some blocks, one in each lane. Constants are float64, and `dtypes` is by operand name."""
+
+    measured: Callable[[], Stored]
+    read: Callable[[str], Stored]
+    write: Callable[[str, Value], None]
+    dtypes: Mapping[str, DType]
+    constants: Mapping[str, Value]
+
+
+@dataclass(frozen=True)
+class Elements:
+    """Some elements of each source, one in each lane, beside the factors of their blocks."""
+
+    sources: Sequence[Stored]
+    factors: Mapping[str, Value]
+    dtypes: Mapping[str, DType]
+    constants: Mapping[str, Value]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The arithmetic of a kernel. Each set of field values is compiled separately."""
+
+    def measure(self) -> Measure | None:
+        """What to take of each block of the first source."""
+        return None
+
+    def factors(self, blocks: Blocks) -> Mapping[str, Value]:
+        """What `result` needs to know of each block."""
+        return {}
+
+    def result(self, elements: Elements) -> Value:
+        """The bits of the target's elements. Without a target, this is never asked for."""
+        return elements.sources[0].bits

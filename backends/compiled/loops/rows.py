@@ -1,0 +1,92 @@
+"""A tile of a source or a target, as rows of adjacent elements."""
+
+from dataclasses import dataclass, replace
+
+from ..codegen.control import Variable, when
+from ..codegen.memory import Memory, choose, scratch
+from ..codegen.values import I8, I16, I64, Index, Value, call, constant, where, word
+from ..formats.stored import Stored
+from .frame import Reached
+from .gather import Request
+from .operands import Part, Role
+from .tiles import Tile
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Positions count elements from the start of a row, and may run on into rows that adjoin."""
+
+    part: Part
+    memory: Memory
+    pitch: Value
+    row_value: Value | None = None
+
+    def row(self, index: Index) -> "Rows":
+        memory = self.memory.after(self.pitch * index)
+        row_value = memory.load() if self.part.role is Role.ROW_VALUE else None
+        return replace(self, memory=memory, row_value=row_value)
+
+    def load(self, position: Index, lanes: int) -> Stored:
+        if self.row_value is not None:
+            bits = self.row_value.repeat(lanes)
+        elif self.part.packed:
+            pairs = self.memory.load(word(position) >> 1, lanes // 2).to(I16)
+            bits = ((pairs | (pairs << 4)) & 0x0F0F).view(I8)
+        else:
+            bits = self.memory.load(position, lanes)
+        return Stored(bits, self.part.dtype)
+
+    def store(self, position: Value, bits: Value) -> None:
+        if self.part.packed:
+            pairs = bits.view(I16)
+            self.memory.store(position >> 1, (pairs | (pairs >> 4)).to(I8))
+        else:
+            self.memory.store(position, bits)
+
+
+def rows_in_place(operand: Reached, tile: Tile) -> Rows:
+    column = tile.column >> 1 if operand.part.packed else tile.column
+    corner = operand.corner(tile.batch, tile.row, column)
+    return Rows(operand.part, corner, operand.access.row_stride)
+
+
+class Window:
+    """Gives the rows of a source's tiles, gathered into scratch if they aren't side by side."""
+
+    def __init__(self, operand: Reached) -> None:
+        self._operand = operand
+        self._space = scratch(I8, operand.access.window_size).view(operand.memory.kind)
+        self._request = scratch(I64, len(Request._fields))
+        # A row that is broadcast is gathered only once.
+        self._held_address, self._held_rows = Variable(0), Variable(0)
+        self._held_columns = Variable(0)
+
+    def open(self, tile: Tile) -> Rows:
+        direct, access = rows_in_place(self._operand, tile), self._operand.access
+        if self._operand.part.role is Role.ROW_VALUE:
+            return direct
+        gathers, space, origin = access.gather.differs(0), self._space, direct.memory
+        assert origin.bounds and space.bounds
+        columns = tile.columns >> 1 if direct.part.packed else tile.columns
+        held = origin.address.equals(self._held_address.get())
+        held &= (tile.rows <= self._held_rows.get()) & (columns <= self._held_columns.get())
+        with when(gathers & ~held):
+            request = Request(
+                origin.address,
+                access.row_stride,
+                access.column_stride,
+                tile.rows,
+                columns,
+                space.address,
+                access.window_pitch,
+                *origin.bounds,
+                *space.bounds,
+            )
+            for index, value in enumerate(request):
+                self._request.store(index, value)
+            call(access.gather, I64, self._request.address, constant(0), constant(0))
+            self._held_address.set(origin.address)
+            self._held_rows.set(tile.rows)
+            self._held_columns.set(columns)
+        pitch = where(gathers, access.window_pitch, direct.pitch)
+        return Rows(direct.part, choose(gathers, space, origin), pitch)

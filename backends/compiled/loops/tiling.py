@@ -1,0 +1,186 @@
+"""How a grid is cut into tiles, and how a tile's rows are walked."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Generic, NamedTuple, TypeVar
+
+from ....ops.layout import Shape, block_count, fitted_block_size
+from .operands import Grid, Part, Role
+
+Word = TypeVar("Word")
+
+# Block widths that get code of their own, with no loop inside a block.
+_COMPILED_WIDTHS = (1, 16, 32, 64, 128, 256)
+_WHOLE_ROW = 1 << 60
+# Shorter runs than this spend too much of their time in their tails.
+SHORT_RUN = 64
+_NARROW_ROW = 128
+_ROWS_FOLDED = 32
+# A measured tile is read twice, so it stays in the first-level cache if its blocks allow.
+_TILE_BYTES = 1 << 14
+_TALL_TILE_BYTES = 1 << 18
+_MOST_FACTORS = 4096
+_MOST_MEASURED_BLOCKS = 512
+_TRANSPOSED_COLUMNS = 256
+_ROWS_SHARING_FACTORS = 32
+LARGEST_WINDOW_BYTES = 1 << 19
+
+
+class Width(Enum):
+    """Ways to handle blocks whose width has no code of its own."""
+
+    SPREAD = auto()  # copy each block's factors out to its elements
+    SEGMENTED = auto()  # a loop for each block
+
+
+class Tiling(NamedTuple, Generic[Word]):
+    """Integers when a call is planned, and values of the compiled code when it is written.
+
+    A tile is `tile_bands` bands high, or one of the `slices` of a band. `fold` rows of a band lie
+    end to end and are walked as one run. If `flat`, so is the whole tile.
+    """
+
+    rows: Word
+    columns: Word
+    block_rows: Word
+    block_columns: Word
+    groups: Word
+    bands: Word
+    tile_bands: Word
+    slices: Word
+    tile_rows: Word
+    tile_columns: Word
+    row_tiles: Word
+    column_tiles: Word
+    fold: Word
+    flat: Word
+    dense_blocks: Word  # whether a tile's per-block entries lie end to end
+    most_blocks: Word
+    longest_run: Word
+
+
+@dataclass(frozen=True)
+class Placed:
+    """An operand with its strides in bytes along batches, rows and columns, or their blocks."""
+
+    part: Part
+    shape: Shape
+    strides: Shape
+
+    @property
+    def itemsize(self) -> int:
+        return self.part.dtype.itemsize
+
+    @property
+    def transposed(self) -> bool:
+        return 0 < abs(self.strides[1]) < abs(self.strides[2])
+
+    @property
+    def rows_adjoin(self) -> bool:
+        return self.shape[1] == 1 or self.strides[1] == self.shape[2] * self.strides[2]
+
+    @property
+    def needs_window(self) -> bool:
+        """Whether each tile of this source is first gathered into scratch."""
+        if self.part.role is not Role.SOURCE:
+            return False
+        return self.strides[2] != self.itemsize or (
+            self.shape[2] < SHORT_RUN and not self.rows_adjoin
+        )
+
+
+def cut(grid: Grid, operands: Sequence[Placed], measures: bool) -> tuple[Tiling[int], int | Width]:
+    """The tiling of a grid, and the width to compile for. Measured blocks are never split."""
+    rows, columns = grid.rows, grid.columns
+    block_rows = fitted_block_size(rows, grid.block_rows)
+    block_columns = max(1, min(grid.block_columns, columns))
+    grid = grid._replace(block_rows=block_rows, block_columns=block_columns)
+    sources = [each for each in operands if each.part.role in (Role.SOURCE, Role.ROW_VALUE)]
+    tile_rows, tile_columns = _tile_shape(grid, sources, measures)
+
+    full_width = tile_columns >= columns
+    dense = full_width and all(each.needs_window or each.rows_adjoin for each in sources)
+    per_block = [each for each in operands if each.part.role is Role.PER_BLOCK]
+    dense_blocks = full_width and all(_bands_adjoin(each, grid) for each in per_block)
+    flat = dense and dense_blocks and block_rows == 1 < rows and columns % block_columns == 0
+    fold = 1
+    if block_columns >= columns and not flat:
+        block_columns, fold = _WHOLE_ROW, block_rows if dense else 1
+    width = _width(block_columns)
+    if width in (1, Width.SPREAD) and dense and columns < _NARROW_ROW and not flat:
+        fold = 1 if measures and width is Width.SPREAD else min(block_rows, _ROWS_FOLDED)
+
+    blocks = block_count(tile_columns, block_columns)
+    most_blocks = _MOST_MEASURED_BLOCKS if measures and width != 1 else _MOST_FACTORS
+    if flat and width is Width.SPREAD:
+        most_blocks = min(most_blocks, _MOST_FACTORS // block_columns)
+    tile_bands = max(1, min(tile_rows // block_rows, most_blocks // blocks))
+    if tile_rows >= block_rows:
+        tile_rows = tile_bands * block_rows
+    slices = block_count(min(block_rows, max(rows, 1)), tile_rows)
+    bands = grid.block_shape[1]
+    longest_run = (tile_bands if flat else fold) * tile_columns + block_columns
+    tiling = Tiling(
+        rows=rows,
+        columns=columns,
+        block_rows=block_rows,
+        block_columns=block_columns,
+        groups=grid.groups or 0,
+        bands=bands,
+        tile_bands=tile_bands,
+        slices=slices,
+        tile_rows=min(tile_rows, max(rows, 1)),
+        tile_columns=tile_columns,
+        row_tiles=block_count(bands, tile_bands) * slices,
+        column_tiles=block_count(columns, tile_columns),
+        fold=fold,
+        flat=int(flat),
+        dense_blocks=int(dense_blocks),
+        most_blocks=tile_bands * blocks,
+        longest_run=longest_run if width in (1, Width.SPREAD) else 0,
+    )
+    return tiling, width
+
+
+def _width(block_columns: int) -> int | Width:
+    if block_columns in _COMPILED_WIDTHS:
+        return block_columns
+    return Width.SPREAD if block_columns < SHORT_RUN else Width.SEGMENTED
+
+
+def _bands_adjoin(operand: Placed, grid: Grid) -> bool:
+    _, bands, blocks = grid.block_shape
+    adjoin = bands == 1 or operand.strides[1] == blocks * operand.strides[2]
+    return adjoin and operand.part.shared_by == 1
+
+
+def _tile_shape(grid: Grid, sources: Sequence[Placed], measures: bool) -> tuple[int, int]:
+    itemsize = max((each.itemsize for each in sources), default=8)
+    transposed = any(each.transposed and each.needs_window for each in sources)
+    by_column = grid.block_columns < SHORT_RUN and grid.block_columns < grid.columns
+    height = min(grid.block_rows, max(grid.rows, 1))
+    if not measures:
+        height = min(height, _ROWS_SHARING_FACTORS) if by_column else 1
+    if transposed or height > 1:
+        # Small jobs are cut finer, so that threads can share them.
+        share = max(math.prod(grid.shape) // 16, _TILE_BYTES // itemsize)
+        elements = min(_TALL_TILE_BYTES // itemsize, share)
+    else:
+        elements = _TILE_BYTES // itemsize * (1 if measures else 4)
+    wanted = _TRANSPOSED_COLUMNS if transposed else max(elements // height, _TRANSPOSED_COLUMNS)
+
+    unit = SHORT_RUN
+    if measures or grid.block_columns < grid.columns:
+        unit = grid.block_columns
+        unit = math.lcm(unit, SHORT_RUN) if unit < SHORT_RUN else unit
+        if _width(grid.block_columns) in (1, Width.SPREAD):
+            wanted = min(wanted, _MOST_FACTORS)
+        if grid.block_columns > 1:
+            wanted = min(wanted, _MOST_MEASURED_BLOCKS * grid.block_columns)
+    units = block_count(max(grid.columns, 1), unit)
+    per_tile = block_count(units, block_count(units, max(1, wanted // unit)))
+    columns = min(per_tile * unit, max(grid.columns, 1))
+    rows = max(1, elements // columns)
+    return max(rows, grid.block_rows) if measures else rows, columns
