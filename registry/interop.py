@@ -66,7 +66,8 @@ def to_dlpack(array: Any) -> Exported:
 
 def _resolved(tensor: Any) -> Any:
     """PyTorch negates and conjugates by setting a flag, which DLPack doesn't carry."""
-    return tensor.resolve_conj().resolve_neg() if hasattr(tensor, "resolve_neg") else tensor
+    flagged = hasattr(tensor, "is_neg") and (tensor.is_neg() or tensor.is_conj())
+    return tensor.resolve_conj().resolve_neg() if flagged else tensor
 
 
 def _borrow(tensor: Any, name: str) -> Array:

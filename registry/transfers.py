@@ -9,6 +9,7 @@ import numpy as np
 from .arrays import DeviceArray, allocate
 from .contexts import Context, context_of
 from .interop import as_host_array
+from .outputs import allocator
 from .scope import device_or_current
 from .spec import Array, Spec
 from .streams import stream_handle
@@ -58,7 +59,7 @@ def upload(values: Array, context: Context) -> DeviceArray:
 
 
 def download(array: DeviceArray, wait: bool = True) -> Array:
-    context, data = array.allocation.context, np.empty(array.nbytes, np.uint8)
+    context, data = array.allocation.context, allocator(Spec((array.nbytes,), np.uint8))()
     with copying("to_host", context.device, array.nbytes):
         context.runtime.copy_out(stream_handle(context), array.allocation.buffer, data, wait)
     return data.view(array.dtype).reshape(array.shape)
