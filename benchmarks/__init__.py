@@ -1,0 +1,1 @@
+"""opyard's ops beside other libraries and a bare memory loop. Run `python -m benchmarks --help`."""

@@ -1,0 +1,116 @@
+"""The costs that are not a kernel's: dispatch, extra memory, importing and the first call."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .calls import Call, flat_outputs
+from .contenders.ours import public_call
+from .rows import Row
+
+_ROOT = Path(__file__).parent.parent
+_FIRST_CALLS = (
+    "grouped_dynamic_block_quant",
+    "nvfp4_quant",
+    "quantize_linear",
+    "squared_l2_norm",
+    "logical_and",
+)
+
+
+class Overhead(NamedTuple):
+    """`met` is None for what could not be measured."""
+
+    name: str
+    measured: str
+    goal: str
+    met: bool | None
+
+
+def overheads(rows: Sequence[Row]) -> Iterator[Overhead]:
+    yield _dispatch()
+    yield from _memory(rows)
+    with tempfile.TemporaryDirectory() as folder:
+        yield _import(Path(folder))
+        for op in _FIRST_CALLS:
+            yield from _first_calls(op, Path(folder))
+
+
+def _probe(*arguments: str, **variables: str) -> Any:
+    command = [sys.executable, "-m", "benchmarks.probes", *arguments]
+    run = subprocess.run(
+        command, cwd=_ROOT, env=os.environ | variables, capture_output=True, text=True
+    )
+    if run.returncode != 0:
+        raise ChildProcessError(run.stderr.strip().rpartition("\n")[2])
+    return json.loads(run.stdout)
+
+
+def _with_bytecode(folder: Path) -> dict[str, str]:
+    """An installed package has its bytecode, even where Python is told to write none."""
+    return {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
+
+
+def _dispatch() -> Overhead:
+    name, goal = "Dispatch to a kernel that does nothing", "2x torch.library.Library.impl"
+    try:
+        times = _probe("dispatch")
+    except ChildProcessError as error:
+        return Overhead(name, str(error), goal, None)
+    ours, torch = times["ours"] * 1e6, times["torch"] * 1e6
+    measured = f"{ours:.2f} µs against {torch:.2f} µs: {torch / ours:.2f}x"
+    return Overhead(name, measured, goal, torch >= 2 * ours)
+
+
+def extra_memory(call: Call) -> float:
+    """The peak allocated beyond the outputs, as a share of them, or of a reduction's input."""
+    function = public_call(call)
+    function()
+    tracemalloc.start()
+    result = function()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    outputs = sum(np.asarray(output).nbytes for output in flat_outputs(result))
+    is_reduction = call.op in ("squared_l2_norm", "reduce_sum", "abs_max")
+    return (peak - outputs) / (call.tensors[0].nbytes if is_reduction else outputs)
+
+
+def _memory(rows: Sequence[Row]) -> Iterator[Overhead]:
+    large = (row for row in rows if 2**21 <= row.size < 2**25)
+    calls = ((row.name, row.case.build(row.shape)) for row in large)
+    shares = [(extra_memory(call), name) for name, call in calls if call.view is None]
+    if shares:
+        share, name = max(shares)
+        missed = sum(share > 0.05 for share, _ in shares)
+        measured = f"{share:.1%} at worst, in {name}; {missed} of {len(shares)} rows are over"
+        yield Overhead("Peak memory above the outputs", measured, "5%", not missed)
+
+
+def _import(folder: Path) -> Overhead:
+    runs = [_probe("import_time", **_with_bytecode(folder)) for _ in range(6)]
+    seconds, numba = min(run["seconds"] for run in runs), runs[0]["numba"]
+    measured = f"{seconds * 1e3:.0f} ms, {'with' if numba else 'without'} Numba"
+    name = "import opyard, beyond NumPy and ml_dtypes"
+    return Overhead(name, measured, "50 ms, without Numba", seconds <= 0.05 and not numba)
+
+
+def _first_calls(op: str, folder: Path) -> Iterator[Overhead]:
+    cache = folder / op
+
+    def run() -> tuple[float, dict[Path, int]]:
+        seconds = _probe("first_call", op, NUMBA_CACHE_DIR=str(cache))["seconds"]
+        return seconds, {file: file.stat().st_mtime_ns for file in cache.rglob("*.nb[ci]")}
+
+    (cold, written), (warm, rewritten) = run(), run()
+    yield Overhead(f"First {op}, empty cache", f"{cold:.2f} s", "2 s", cold <= 2)
+    reused = bool(written) and written == rewritten
+    measured = f"{warm:.2f} s, {'from the' if reused else 'not from the'} cache"
+    yield Overhead(f"First {op}, later process", measured, "nothing compiled", reused)

@@ -1,0 +1,59 @@
+"""Measurements that need a fresh interpreter. `python -m benchmarks.probes NAME` prints JSON.
+
+The imports are inside the functions because importing is among the things measured.
+"""
+
+import importlib
+import json
+import sys
+import time
+from functools import partial
+from typing import Any
+
+from .timing import median_seconds
+
+
+def import_time() -> dict[str, Any]:
+    importlib.import_module("ml_dtypes")
+    start = time.perf_counter()
+    importlib.import_module("opyard")
+    return {"seconds": time.perf_counter() - start, "numba": "numba" in sys.modules}
+
+
+def first_call(op: str) -> dict[str, Any]:
+    """The time of an op's first call, which includes importing Numba."""
+    from .contenders.ours import public_call
+    from .rows import all_rows
+
+    row = next(row for row in all_rows() if row.case.op == op and row.size >= 2**18)
+    function = public_call(row.case.build(row.shape))
+    start = time.perf_counter()
+    function()
+    return {"seconds": time.perf_counter() - start}
+
+
+def dispatch() -> dict[str, Any]:
+    """A call to a Python kernel that only returns a result made beforehand."""
+    import numpy as np
+    import torch
+
+    import opyard as oy
+
+    @oy.define_op
+    def nothing(x: Any) -> Any:
+        return oy.Spec(x.shape, x.dtype)
+
+    array, tensor = np.zeros(8, np.float32), torch.zeros(8)
+    oy.register_kernel(nothing, "numpy", ["float32"], lambda x: array)
+    library = torch.library.Library("benchmark", "DEF")
+    library.define("nothing(Tensor x) -> Tensor")
+    library.impl("nothing", lambda x: tensor, "CPU")
+    ours = partial(nothing, array.copy())
+    theirs = partial(torch.ops.benchmark.nothing.default, tensor.clone())
+    rounds = [(median_seconds(ours, 0.03), median_seconds(theirs, 0.03)) for _ in range(7)]
+    return {"ours": min(pair[0] for pair in rounds), "torch": min(pair[1] for pair in rounds)}
+
+
+if __name__ == "__main__":
+    probes: dict[str, Any] = {f.__name__: f for f in (import_time, first_call, dispatch)}
+    print(json.dumps(probes[sys.argv[1]](*sys.argv[2:])))

@@ -1,0 +1,96 @@
+"""What runs in a contender's process: choose its best spelling of a call, then time that."""
+
+import gc
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import contenders
+from .agreement import DisagreementError, compare
+from .calls import Call, Stored, flat_outputs
+from .goals import NO_SUCH_OP, Outcome
+from .timing import median_seconds
+
+_TRIAL_SECONDS = 0.01
+
+
+class Task(NamedTuple):
+    """A call with its tensors on disk. With no `expected` outputs, nothing is checked."""
+
+    op: str
+    tensors: Stored
+    attrs: Mapping[str, Any]
+    view: str | None
+    expected: Stored | None
+
+
+def describe(error: Exception) -> str:
+    """One short line for the report."""
+    line = next(iter(str(error).strip().splitlines()), "")[:120]
+    return line if isinstance(error, DisagreementError) else f"{type(error).__name__}: {line}"
+
+
+class Session:
+    """The driver calls these methods by name."""
+
+    def __init__(self) -> None:
+        self._function: Callable[[], Any] | None = None
+
+    def load(self, name: str) -> str:
+        self._contender = contenders.load(name)
+        # glibc serves large blocks from fresh pages until it has freed one of that size. Settle
+        # this now, so that a row's time does not depend on the rows before it.
+        np.empty(2**25 - 2**16, np.uint8)
+        gc.freeze()
+        return self._contender.version
+
+    def prepare(self, task: Task) -> Outcome:
+        self._function = None
+        call = Call(task.op, task.tensors.read(), task.attrs, task.view)
+        best, reasons = Outcome(), []
+        for name, prepare in self._contender.spellings(call):
+            try:
+                function = prepare()
+                note = self._check(call, function(), task.expected)
+            except Exception as error:  # Whatever a library raises is a finding, to be reported.
+                reasons.append(describe(error))
+                continue
+            seconds = median_seconds(function, _TRIAL_SECONDS)
+            if best.seconds is None or seconds < best.seconds:
+                best, self._function = Outcome(seconds, name, note), function
+        if best.seconds is None:
+            best.note = reasons[0] if reasons else NO_SUCH_OP
+        return best
+
+    def time(self, budget: float) -> float:
+        assert self._function is not None
+        return median_seconds(self._function, budget)
+
+    def _check(self, call: Call, result: Any, expected: Stored | None) -> str:
+        if expected is None:
+            return ""
+        outputs = [self._contender.to_numpy(output) for output in flat_outputs(result)]
+        return compare(call, expected.read(), outputs)
+
+
+def serve(connection: Connection, log: str) -> None:
+    """Answer (method, argument) requests until the driver hangs up."""
+    # The libraries' chatter, some of it from C++, would tear the progress bar.
+    descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+    os.dup2(descriptor, 1)
+    os.dup2(descriptor, 2)
+    warnings.simplefilter("ignore")
+    session = Session()
+    while True:
+        try:
+            method, argument = connection.recv()
+        except EOFError:
+            return
+        try:
+            connection.send((getattr(session, method)(argument), None))
+        except Exception as error:
+            connection.send((None, describe(error)))
