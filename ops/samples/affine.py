@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ...registry import Array, as_dtype, register_samples
+from ...registry import Array, DType, as_dtype, register_samples
 from ..affine import dequantize_affine, quantize_affine
 from ..arguments import as_axis
-from ..formats import AFFINE_CODES, FLOAT8S, FLOAT32, FLOATS, INT8, INTEGER_FORMATS, DType
+from ..formats import AFFINE_CODES, FLOAT8S, FLOAT32, FLOATS, INT8, INTEGER_FORMATS
 from ..layout import Shape, blocked_shape
 from .grids import grid_of
 from .scales import SCALE_KINDS, along, one_element, quantizer_input, scale_values

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ...registry import Array, register_samples
+from ...registry import Array, DType, register_samples
 from ..arguments import as_dst_type
 from ..block import block_dequant, dynamic_block_quant, grouped_dynamic_block_quant
-from ..formats import BLOCK_CODES, FLOAT32, FLOATS, DType, largest
+from ..formats import BLOCK_CODES, FLOAT32, FLOATS, largest
 from ..layout import Shape, block_scale_shape, row_blocks
 from .grids import grid_of
 from .peaks import BLOCK_KINDS, edges_of, peaked_blocks
@@ -67,15 +67,15 @@ def _block_sizes(choices: dict[str, Any]) -> tuple[int, int]:
     return choices["row_block_size"], choices["col_block_size"]
 
 
-def _quantize(dtype: DType, rng: Rng, shape: Shape, kind: str, **choices: Any) -> list[Array]:
+def _quantize(dtype: DType, rng: Rng, shape: Shape, kind: str, **choices: Any) -> list[Any]:
     height, width = _block_sizes(choices)
     rows = shape[-2]
-    groups = [_group_list(rng, rows, height, choices)] if "grouping" in choices else []
+    groups = _group_list(rng, rows, height, choices) if "grouping" in choices else None
     edges = edges_of(shape, {len(shape) - 1: width})
-    list_type = choices.get("group_list_type", 0)
-    edges[-2] = row_blocks(rows, height, *groups, group_list_type=list_type).edges
+    edges[-2] = row_blocks(rows, height, groups, choices.get("group_list_type", 0)).edges
     codes = as_dst_type(choices["dst_type"], BLOCK_CODES)
-    return [peaked_blocks(rng, dtype, edges, kind, grid_of(codes)), *groups]
+    x = peaked_blocks(rng, dtype, edges, kind, grid_of(codes))
+    return [x] if groups is None else [x, groups]
 
 
 register_samples(

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ...registry import Array, as_dtype, register_samples
+from ...registry import Array, DType, as_dtype, register_samples
 from ..elementwise import cast, multiply
-from ..formats import CAST_TARGETS, FLOAT8S, FLOAT_FORMATS, FLOATS, HIFLOAT8, DType, bits_dtype
+from ..formats import CAST_TARGETS, FLOAT8S, FLOAT_FORMATS, FLOATS, HIFLOAT8, bits_dtype
 from ..layout import Shape
 from ..norms import squared_l2_norm_grad
 from .grids import grid_of

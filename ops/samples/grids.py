@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...registry import Array
-from ..formats import FLOAT_FORMATS, INTEGER_FORMATS, DType
+from ...registry import Array, DType
+from ..formats import FLOAT_FORMATS, INTEGER_FORMATS
 
 
 class Grid(NamedTuple):

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ...registry import Array, as_dtype, register_samples
+from ...registry import Array, DType, as_dtype, register_samples
 from ..arguments import as_axis
 from ..code_range import CodeRange, resolve_range
-from ..formats import FLOAT32, FLOATS, INTEGER_FORMATS, DType, largest, working_dtype
+from ..formats import FLOAT32, FLOATS, INTEGER_FORMATS, largest, working_dtype
 from ..layout import Shape
 from ..linear import dequantize_linear, quantize_linear, quantize_linear_train
 from .grids import Grid, grid_of, integer_grid

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...registry import Array, register_samples
-from ..formats import LOGICAL_INPUTS, DType
+from ...registry import Array, DType, register_samples
+from ..formats import LOGICAL_INPUTS
 from ..layout import Shape
 from ..logical import logical_and, logical_not, logical_or, logical_xor
 from .shapes import BROADCASTS, LARGE_BROADCASTS

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...registry import Array, register_samples
+from ...registry import Array, DType, register_samples
 from ..arguments import as_axis, as_dst_type
 from ..formats import (
     DUAL_LEVEL_BLOCK_SIZE,
@@ -15,7 +15,6 @@ from ..formats import (
     MX_BLOCK_SIZE,
     MX_ELEMENTS,
     UINT8,
-    DType,
 )
 from ..layout import Shape, blocked_shape, with_length
 from ..microscaling import (

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...registry import Array, register_samples
+from ...registry import Array, DType, register_samples
 from ..formats import (
     E2M1,
     E4M3FN,
@@ -12,7 +12,6 @@ from ..formats import (
     FLOATS,
     NVFP4_BLOCK_SIZE,
     NVFP4_MIN_TENSOR_SCALE,
-    DType,
     largest,
 )
 from ..layout import Shape, blocked_shape

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...registry import Array
-from ..formats import FLOAT_FORMATS, DType
+from ...registry import Array, DType
+from ..formats import FLOAT_FORMATS
 from ..layout import Indices, Shape, block_edges
 from .grids import Grid
 from .scales import short_mantissas
@@ -96,7 +96,8 @@ def _magnitudes(rng: Rng, dtype: DType, kind: str, count: int, top: float, unit:
             # Where each rule for a power-of-two scale steps up.
             return powers * rng.choice([1, top_mantissa, 1.5, 1.75, 1.875, 1.9375], count)
         case "tiny":
-            return 2.0 ** (lowest + rng.uniform(0, format_.mantissa_bits + math.log2(top), count))
+            highest = lowest + format_.mantissa_bits + math.log2(top)
+            return 2.0 ** rng.uniform(lowest, highest, count)
         case "huge":
             return np.asarray(format_.max / rng.choice([1, 1.3, 2, 5], count))
         case "wide":

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...registry import Array, register_samples
+from ...registry import Array, DType, register_samples
 from ..arguments import as_axis
-from ..formats import FLOAT32, FLOAT64, FLOAT_FORMATS, INT8, DType, working_dtype
+from ..formats import FLOAT32, FLOAT64, FLOAT_FORMATS, INT8, working_dtype
 from ..layout import Shape
 from ..norms import squared_l2_norm
 from ..reductions import abs_max, reduce_sum

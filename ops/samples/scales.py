@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...registry import Array
-from ..formats import FLOAT_FORMATS, DType
+from ...registry import Array, DType
+from ..formats import FLOAT_FORMATS
 from ..layout import Shape
 from .grids import Grid
 from .values import Rng, convert, jitter, mix, sample_values, sometimes

@@ -1,4 +1,4 @@
-"""Numbers at which kernels go wrong, for any dtype. The kit calls this with NumPy's warnings off."""
+"""Numbers at which kernels go wrong, for any dtype."""
 
 import math
 from functools import cache
@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import ml_dtypes
 import numpy as np
 
-from ...registry import Array, as_dtype
-from ..formats import BOOL, FLOAT_FORMATS, HIFLOAT8, INTEGER_FORMATS, DType, bits_dtype
+from ...registry import Array, DType, as_dtype
+from ..formats import BOOL, FLOAT_FORMATS, HIFLOAT8, INTEGER_FORMATS, bits_dtype
 from ..layout import Shape
 
 Rng: TypeAlias = np.random.Generator
@@ -21,6 +21,7 @@ _PERIOD = 6007
 _POOL = 512
 
 
+@np.errstate(all="ignore")
 def sample_values(rng: Rng, dtype: Any, shape: Shape, kind: str = "mixed") -> Array:
     """A tensor of one kind of values.
 
@@ -44,12 +45,14 @@ def mix(rng: Rng, shape: Shape, *pools: Array) -> Array:
     size = math.prod(shape)
     count = min(size, _PERIOD)
     lengths = np.array([pool.size for pool in pools])
-    chosen = rng.integers(len(pools), size=count)
-    indices = (lengths.cumsum() - lengths)[chosen] + rng.integers(lengths[chosen])
+    draws = rng.random(count) * len(pools)
+    chosen = draws.astype(np.intp)
+    places = ((draws - chosen) * lengths[chosen]).astype(np.intp)
+    indices = (lengths.cumsum() - lengths)[chosen] + places
     if (total := lengths.sum()) <= count:
-        indices[:total] = np.arange(total)
-        rng.shuffle(indices)
-    return np.resize(np.concatenate(pools)[indices], size).reshape(shape)
+        indices[rng.choice(count, total, replace=False)] = np.arange(total)
+    values = np.concatenate(pools)[indices]
+    return (values if count == size else np.resize(values, size)).reshape(shape)
 
 
 def sometimes(rng: Rng, shape: Shape, one_in: int) -> Array:
@@ -90,7 +93,7 @@ def ordinary(rng: Rng, dtype: DType) -> Array:
         return finite(any_bits(rng, dtype))
     numbers = np.append(rng.normal(size=_POOL) * 2, np.arange(-16, 17) / 2)
     if dtype.kind == "c":
-        return (numbers + 1j * rng.permutation(numbers)).astype(dtype)
+        return np.asarray(numbers + 1j * rng.permutation(numbers), dtype)
     return numbers.astype(dtype)
 
 

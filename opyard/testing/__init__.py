@@ -4,6 +4,7 @@ from ..ops.samples.values import VALUE_KINDS, sample_values
 from .case import Case
 from .checking import check_backend, check_case, check_kernel
 from .generation import cases_for
+from .junit import junit_xml
 from .modules import load_module
 from .pytest_helper import kernel_tests
 from .report import Failure, KernelResult, Report, Status
@@ -20,6 +21,7 @@ __all__ = [
     "check_backend",
     "check_case",
     "check_kernel",
+    "junit_xml",
     "kernel_tests",
     "load_module",
     "sample_values",

@@ -14,6 +14,9 @@ from ..registry.interop import as_host_array
 from ..registry.schema import schema_of
 from .layouts import CONTIGUOUS, LAYOUTS, laid_out
 
+# A case of more elements than this is there for its size, and is run fewer times.
+LARGE_CASE = 1 << 16
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Case:

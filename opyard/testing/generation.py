@@ -13,14 +13,13 @@ from ..registry import Device, Kernel, OpyardError, dtype_name
 from ..registry.samples import Sampler, samplers
 from ..registry.schema import schema_of
 from .building import SHAPE, Builder
-from .case import Case
+from .case import LARGE_CASE, Case
 from .covering import Covering
 from .generic import generic_sampler
 from .layouts import CONTIGUOUS, LAYOUTS, makes_a_difference
 
 # Cases of more elements than this are too slow to repeat with other settings and layouts.
-COSTLY = 1 << 18
-_LARGE = 1 << 16
+_COSTLY = 1 << 18
 _LARGE_TRIES = 4
 
 
@@ -41,7 +40,7 @@ def cases_for(kernel: Kernel, seed: int = 0, *, layouts: bool = True) -> Iterato
     for sampler, builder in zip(declared, builders, strict=True):
         for case in _sampled(sampler, builder, rng):
             count += 1
-            repeatable += [case] if case.size <= COSTLY else []
+            repeatable += [case] if case.size <= _COSTLY else []
             yield case
     if count == 0:
         raise NoCasesError(f"it takes none of the op's cases: {builders[0].first_objection}")
@@ -69,7 +68,7 @@ def _sampled(sampler: Sampler, builder: Builder, rng: Rng) -> Iterator[Case]:
         if case is None:
             continue
         yield case
-        others = islice(turns, _LARGE_TRIES if case.size <= COSTLY else 0)
+        others = islice(turns, _LARGE_TRIES if case.size <= _COSTLY else 0)
         if again := covering.first_of({**row, **shape} for row in others):
             yield again
 
@@ -77,8 +76,8 @@ def _sampled(sampler: Sampler, builder: Builder, rng: Rng) -> Iterator[Case]:
 def _in_other_layouts(kernel: Kernel, cases: Sequence[Case], random: Random) -> Iterator[Case]:
     """Each tensor in each layout where that shows, alone or with the others; and some large."""
     # A fault in a layout hides in an output that is empty, or nearly so.
-    small = [case for case in cases if 30 < case.size <= _LARGE] or cases
-    large = [case for case in cases if case.size > _LARGE]
+    small = [case for case in cases if 30 < case.size <= LARGE_CASE] or cases
+    large = [case for case in cases if case.size > LARGE_CASE]
     key, tensors = schema_of(kernel.op).key, kernel.signature.tensors
     for layout in LAYOUTS:
         if layout == CONTIGUOUS:

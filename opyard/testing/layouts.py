@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
-from ..registry import Array, Layout, Spec
+from ..registry import Array, DType, Layout, Spec
 
 Strides = tuple[int, ...]
 
@@ -43,8 +44,12 @@ LAYOUTS = tuple(_STRIDES)
 
 def laid_out(tensor: Array | Spec, layout: str) -> Layout:
     """What selection sees of a tensor in this layout."""
-    spec = Spec(tensor.shape, tensor.dtype)
-    return Layout(spec.shape, spec.dtype, _STRIDES[layout](spec))
+    return _laid_out(tensor.shape, tensor.dtype, layout)
+
+
+@lru_cache(maxsize=256)
+def _laid_out(shape: tuple[int, ...], dtype: DType, layout: str) -> Layout:
+    return Layout(shape, dtype, _STRIDES[layout](Spec(shape, dtype)))
 
 
 def makes_a_difference(tensor: Array, layout: str) -> bool:

@@ -108,9 +108,8 @@ def _literal(value: Any) -> str:
             return f"{{{', '.join(f'{_literal(k)}: {_literal(v)}' for k, v in value.items())}}}"
         case _ if hasattr(value, "__qualname__") and hasattr(value, "__module__"):
             return _reference(value)
-    for plain in (type(None), bool, int, float, str, bytes):
-        if isinstance(value, plain):
-            return str(plain.__repr__(value))
+    if type(value) in (type(None), bool, int, float, str, bytes):
+        return repr(value)
     # An object's own repr could be any code at all.
     return repr(f"put the value here: {value!r}")
 

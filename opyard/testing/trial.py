@@ -12,8 +12,7 @@ from ..registry.compare import Mismatch, compare, compare_call
 from ..registry.devices import host
 from ..registry.scope import NEUTRAL, entered
 from .benches import DeviceBench, FaultError, HostBench, call_op
-from .case import Case
-from .generation import COSTLY
+from .case import LARGE_CASE, Case
 
 # No one byte is a wrong answer in every dtype. These are mostly NaN, and a large number.
 _FILLS = (0xFF, 0x7B)
@@ -66,9 +65,9 @@ def _run_repeatedly(kernel: Kernel, device: Device, case: Case) -> list[Sequence
     bench = HostBench(case, device) if on_host else DeviceBench(case, device)
     fills: list[int | None] = [*_FILLS, None]
     if on_host and not (kernel.staged or kernel.signature.fills_out):
-        fills = [None, None, None]  # The kernel never sees `out`.
-    if case.size > COSTLY:
-        return [bench.run(case.tensors, fill) for fill in fills[1:]]
+        fills = [None, None]  # The kernel never sees `out`.
+    if case.size > LARGE_CASE:
+        return [bench.run(case.tensors, fill) for fill in fills[-2:]]
     # What a kernel remembers of this call makes the next ones wrong. The op may refuse its values.
     with suppress(Exception):
         bench.run({name: _decoy(case, name) for name in case.tensors}, fills[0])

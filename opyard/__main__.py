@@ -1,0 +1,5 @@
+"""`python -m opyard`."""
+
+from .cli import main
+
+raise SystemExit(main())

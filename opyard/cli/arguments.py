@@ -1,0 +1,86 @@
+"""From the words of a command to an op's tensors and attributes."""
+
+import ast
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ..registry.errors import nearest
+from ..registry.schema import OpSchema
+
+# From a word to a tensor, or to a mapping of several by name.
+TensorReader = Callable[[str], Any]
+
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def read_call(schema: OpSchema, words: Sequence[str], read_tensor: TensorReader) -> dict[str, Any]:
+    """The op's keyword arguments. Tensors without a name fill the parameters that are left."""
+    keywords: dict[str, Any] = {}
+    unnamed = []
+
+    def give(name: str, value: Any) -> None:
+        known = [*schema.tensors, *schema.attrs]
+        if name not in known:
+            raise ValueError(
+                f"{schema.name} has no argument {name!r}; it takes {', '.join(known)}."
+                f"{nearest(name, known)}"
+            )
+        if name in keywords:
+            raise ValueError(f"{schema.name}: {name} is given twice")
+        keywords[name] = value
+
+    for word in words:
+        name, equals, text = word.partition("=")
+        if equals and name.replace("-", "_").isidentifier() and not os.path.isfile(word):
+            name = name.replace("-", "_")
+            is_tensor = name in schema.tensors
+            give(name, _one_tensor(text, read_tensor) if is_tensor else read_value(text))
+        elif isinstance(tensor := _tensor(word, read_tensor), Mapping):
+            if not tensor.keys() <= set(schema.tensors):
+                raise _ambiguous(word, tensor)
+            for name in tensor:
+                give(name, tensor[name])
+        else:
+            unnamed.append(tensor)
+
+    free = [name for name in schema.tensors if name not in keywords]
+    if len(unnamed) > len(free):
+        raise ValueError(
+            f"too many tensors: {schema.name} takes {', '.join(schema.tensors)}, "
+            "and an attribute is written NAME=VALUE"
+        )
+    return {**keywords, **dict(zip(free, unnamed, strict=False))}
+
+
+def read_value(text: str) -> Any:
+    """A Python literal, or else the text itself."""
+    if text.strip().lower() in _WORDS:
+        return _WORDS[text.strip().lower()]
+    for read in (int, float, ast.literal_eval):
+        try:
+            return read(text)
+        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            continue
+    return text
+
+
+def _tensor(text: str, read_tensor: TensorReader) -> Any:
+    value = read_value(text)
+    return read_tensor(text) if isinstance(value, str) else value
+
+
+def _one_tensor(text: str, read_tensor: TensorReader) -> Any:
+    if isinstance(tensor := _tensor(text, read_tensor), Mapping):
+        raise _ambiguous(text, tensor)
+    return tensor
+
+
+def _ambiguous(path: str, tensors: Mapping[str, Any]) -> ValueError:
+    return ValueError(f"{path} holds {some_of(list(tensors))}; name one, as in {path}:KEY")
+
+
+def some_of(names: Sequence[str], most: int = 8) -> str:
+    """A list of names that fits in a line."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -1,0 +1,57 @@
+"""`opyard check`."""
+
+import sys
+from argparse import Namespace
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ..testing import KernelResult, check_backend, junit_xml
+from ..testing.report import kernel_name
+from .display import print_json, print_text, tracked
+from .writing import check_output, whole_file
+
+
+def run(options: Namespace) -> int:
+    if options.junit:
+        check_output(Path(options.junit), options.imports)
+    with redirect_stdout(sys.stderr):  # What a kernel prints must not spoil the report.
+        report = check_backend(
+            options.backend,
+            ops=options.op,
+            dtypes=options.dtype,
+            seed=options.seed,
+            imports=options.imports,
+            progress=lambda kernels: tracked(kernels, kernel_name),
+        )
+    if options.json:
+        totals = {"ok": report.ok, "count": report.count, "cases": report.cases}
+        results = list(map(_record, report.results))
+        print_json({"device": report.device, "seed": report.seed, **totals, "kernels": results})
+    else:
+        print_text(str(report))
+    if options.junit:
+        with whole_file(Path(options.junit)) as file:
+            file.write(junit_xml(report).encode())
+    return 0 if report.ok else 1
+
+
+def _record(result: KernelResult) -> dict[str, Any]:
+    kernel, failure = result.kernel, result.failure
+    return {
+        "op": kernel.op,
+        "backend": kernel.backend,
+        "dtype": kernel.dtype,
+        "status": result.status,
+        "cases": result.cases,
+        "skipped": len(result.skipped),
+        "tolerance": kernel.tolerance and asdict(kernel.tolerance),
+        "notes": result.notes,
+        "failure": failure
+        and {
+            "case": str(failure.case),
+            "message": failure.message,
+            "reproducer": failure.reproducer,
+        },
+    }

@@ -1,0 +1,102 @@
+"""`opyard vectors`."""
+
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..registry import Array, Kernel, as_device, dtype_name
+from ..registry.devices import host
+from ..registry.hooks import error_bounds
+from ..testing import Case, cases_for
+from ..testing.checking import chosen_kernels
+from ..testing.report import kernel_name
+from ..testing.trial import UncheckableError, reference_outputs
+from .display import print_json, print_text, to_json, tracked
+from .writing import whole_folder
+
+MANIFEST_VERSION = 1
+
+
+def run(options: Namespace) -> int:
+    device = as_device(options.backend or host.reference)
+    found = {each.dtype: each for each in chosen_kernels(device, options.op, options.dtype)}
+    if not found:
+        wanted = f" for {', '.join(options.dtype)}" if options.dtype else ""
+        raise ValueError(
+            f"{device} has no kernel of {options.op}{wanted}; "
+            f"see opyard kernels --op {options.op}, and choose with --backend"
+        )
+    with whole_folder(Path(options.output)) as folder:
+        cases = [
+            entry
+            for kernel in tracked(list(found.values()), kernel_name)
+            for entry in _export(kernel, folder, options)
+        ]
+        if not cases:
+            raise ValueError("no case is left to export")
+        manifest = {
+            "format": "opyard-vectors",
+            "version": MANIFEST_VERSION,
+            "op": options.op,
+            "seed": options.seed,
+            "encoding": options.format,
+            "byte_order": "little",
+            "element_order": "row-major",
+            "cases": cases,
+        }
+        (folder / "manifest.json").write_text(to_json(manifest) + "\n", encoding="utf-8")
+    path = Path(options.output, "manifest.json")
+    if options.json:
+        print_json({"manifest": str(path), "cases": len(cases)})
+    else:
+        print_text(f"{path} describes {len(cases):,} cases of {options.op}")
+    return 0
+
+
+def _export(kernel: Kernel, folder: Path, options: Namespace) -> Iterator[dict[str, Any]]:
+    """Write the files of one dtype's cases, and give each case's entry in the manifest."""
+    for number, case in enumerate(cases_for(kernel, options.seed, layouts=False)):
+        if options.max_elements is not None and case.size > options.max_elements:
+            continue
+        try:
+            outputs = dict(zip(case.call.output_names, reference_outputs(case), strict=True))
+        except UncheckableError:
+            continue  # The op's reference refuses these values, so the kit skips them too.
+        name = f"{dtype_name(kernel.dtype)}/{number:04}"
+        (folder / name).mkdir(parents=True)
+        groups = {"inputs": case.tensors, "outputs": outputs, "error_bounds": _bounds(case)}
+        files = {
+            group: {
+                key: _write(folder, f"{name}/{group}.{key}.{options.format}", tensor)
+                for key, tensor in tensors.items()
+            }
+            for group, tensors in groups.items()
+        }
+        yield {"name": name, "dtype": kernel.dtype, "attrs": case.call.attrs, **files}
+
+
+def _bounds(case: Case) -> Mapping[str, Array]:
+    """The absolute error allowed in each element of the outputs that need not match exactly."""
+    call = case.call
+    if case.op not in error_bounds:
+        return {}
+    bounds = error_bounds[case.op](*call.spread(list(case.tensors.values())), **call.attrs)
+    outputs = zip(call.output_names, call.outputs, call.unpack(bounds), strict=True)
+    return {
+        name: np.broadcast_to(np.asarray(bound, np.float64), spec.shape)
+        for name, spec, bound in outputs
+        if bound is not None
+    }
+
+
+def _write(folder: Path, name: str, tensor: Array) -> dict[str, Any]:
+    data = tensor.tobytes()
+    if name.endswith(".hex") and data:
+        # One word for each line, with its most significant digit first.
+        words = np.frombuffer(data, np.uint8).reshape(-1, tensor.itemsize)[:, ::-1]
+        data = (words.tobytes().hex("\n", tensor.itemsize) + "\n").encode()
+    (folder / name).write_bytes(data)
+    return {"file": name, "dtype": tensor.dtype, "shape": tensor.shape, "itemsize": tensor.itemsize}
