@@ -39,9 +39,10 @@ test-interop: $(INTEROP)/.installed ## Test with PyTorch, JAX, Paddle and Dask
 	$(INTEROP)/bin/python -m pytest tests/interop $(ARGS)
 
 # The plug-in gets an environment of its own, so that it adds no device to the other tests.
-test-opencl: ## Install the OpenCL example and run its tests
+test-opencl: $(VENV)/.with-dev ## Install, type-check and test the OpenCL example
 	$(MAKE) VENV=.venv-opencl .venv-opencl/.with-test
 	.venv-opencl/bin/python $(PIP) ./examples/opyard-opencl
+	$(BIN)/mypy --python-executable .venv-opencl/bin/python examples/opyard-opencl/opyard_opencl
 	.venv-opencl/bin/python -m pytest examples/opyard-opencl/tests $(ARGS)
 
 test-package: $(VENV)/.with-test $(VENV)/.with-dev ## Build, install and use the package from outside
@@ -54,7 +55,7 @@ lint: $(VENV)/.with-dev $(VENV)/.with-examples ## Check style and types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy opyard
-	$(BIN)/mypy examples/*.py benchmarks examples/opyard-opencl/opyard_opencl
+	$(BIN)/mypy examples/*.py benchmarks
 
 format: $(VENV)/.with-dev ## Reformat the code
 	$(BIN)/ruff check --select I --fix .

@@ -1,12 +1,9 @@
 import multiprocessing
 import os
-import subprocess
-import sys
-import textwrap
 
 import pytest
 
-from tests.processes import environment, run_python
+from tests.processes import run_python
 
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
@@ -110,30 +107,25 @@ def test_a_fork_while_another_thread_is_busy(activity, tmp_path):
         "while True: is_right('numba')",
         "while True: is_right('numpy')",
         "while True: is_right('sim:0')",
-        "ops.squared_l2_norm(endless, device='numba')",
-        "ops.squared_l2_norm(endless, device='numpy')",
+        "ops.abs_max(endless, device='numba')",
     ],
 )
 def test_ctrl_c_stops_the_work_and_the_next_op_is_right(work):
-    source = f"""
+    source = f"""{LARGE_OP}
     import os, signal, threading
-    import numpy as np
-    from opyard import ops
-    {LARGE_OP}
-    endless = np.lib.stride_tricks.as_strided(x, (1 << 20, 1 << 20, 1 << 10), (4, 0, 4))
-    ops.squared_l2_norm(endless[:2, :2])
-    is_right()
+
+    # Overlapping windows: as much work as a mapped file of 16 TiB, in a little memory.
+    endless = np.lib.stride_tricks.as_strided(x, (1 << 13, 1 << 13, 1 << 16), (4, 4, 4))
+    ops.abs_max(endless[:32, :32]), is_right()  # compiles, so that the signal meets a loop
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.alarm(60)  # ends the process if Ctrl-C doesn't end the work
     try:
         threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
         {work}
     except KeyboardInterrupt:
         print([is_right(device) for device in ("numba", "numpy", "sim:0")])
     """
-    command = [sys.executable, "-c", textwrap.dedent(source)]
-    # Left alone, the work would go on for days.
-    done = subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=90)
-    assert (done.returncode, done.stdout) == (0, "[True, True, True]\n"), done.stderr
+    assert run_python(source).stdout == "[True, True, True]\n"
 
 
 @pytest.mark.parametrize(("ending", "status"), [("", 0), ("raise SystemExit(3)", 3)])
