@@ -19,7 +19,7 @@ class Memory:
 
     address: Value
     kind: Kind
-    bounds: tuple[Value, Value] | None = None
+    bounds: tuple[Value, Value]
 
     @property
     def itemsize(self) -> int:
@@ -52,7 +52,7 @@ class Memory:
         return builder().gep(base, [word(index).code])
 
     def _checked_pointer(self, index: Index, lanes: int) -> Any:
-        if target().checks_bounds and self.bounds:
+        if target().checks_bounds:
             first = self.at(index).address
             outside = (first < self.bounds[0]) | (first + lanes * self.itemsize > self.bounds[1])
             with when(outside, likely=False):
@@ -61,16 +61,14 @@ class Memory:
 
 
 def choose(condition: Value, chosen: Memory, otherwise: Memory) -> Memory:
-    bounds = None
-    if chosen.bounds and otherwise.bounds:
-        pairs = zip(chosen.bounds, otherwise.bounds, strict=True)
-        low, high = (where(condition, *pair) for pair in pairs)
-        bounds = (low, high)
-    return Memory(where(condition, chosen.address, otherwise.address), chosen.kind, bounds)
+    pairs = zip(chosen.bounds, otherwise.bounds, strict=True)
+    low, high = (where(condition, *pair) for pair in pairs)
+    return Memory(where(condition, chosen.address, otherwise.address), chosen.kind, (low, high))
 
 
 def words(address: Value) -> Memory:
-    return Memory(address, I64)
+    """Bookkeeping of our own, which has no bounds."""
+    return Memory(address, I64, (word(-(2**63)), word(2**63 - 1)))
 
 
 def scratch(kind: Kind, count: Index, lanes: int = 1) -> Memory:

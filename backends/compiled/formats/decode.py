@@ -92,9 +92,9 @@ def _by_arithmetic(code: Value, spec: FloatFormat) -> Value:
 
 def _is_special(code: Value, spec: FloatFormat) -> Value | None:
     """Which codes are infinite or NaN; None if the format has none."""
-    below_sign = 2 ** (spec.bits - 1) - 1
+    below_sign = (1 << (spec.bits - 1)) - 1
     if spec.specials is Specials.IEEE:
-        return (code & below_sign) > below_sign - 2**spec.mantissa_bits
+        return (code & below_sign) > below_sign - (1 << spec.mantissa_bits)
     if spec.specials is Specials.NAN_ALL_ONES:
         return (code & below_sign).equals(below_sign)
     return code.equals(below_sign + 1) if spec.specials is Specials.NAN_SIGN_BIT else None

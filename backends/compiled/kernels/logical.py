@@ -51,12 +51,12 @@ def _truth_mask(dtype: DType) -> int | None:
     if dtype == E8M0:
         return None
     if dtype in COMPLEXES:
-        return (2 ** (bits // 2 - 1) - 1) * (2 ** (bits // 2) + 1)
+        return ((1 << (bits // 2 - 1)) - 1) * ((1 << (bits // 2)) + 1)
     if dtype in INTEGER_FORMATS:
         bits = INTEGER_FORMATS[dtype].bits
     elif dtype in FLOAT_FORMATS and FLOAT_FORMATS[dtype].specials is not Specials.NAN_SIGN_BIT:
         bits -= 1
-    return int(2**bits - 1)
+    return (1 << bits) - 1
 
 
 def _logical(operation: str, inputs: list[Layout], out: Spec) -> Run:

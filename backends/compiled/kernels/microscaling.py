@@ -46,7 +46,7 @@ _E8M0_NAN = 0xFF
 
 @dataclass(frozen=True)
 class QuantizeMx(Recipe):
-    """The constant `bump`, added to the bits of a block's peak, carries where its rule rounds up."""
+    """The constant `bump`, added to the bits of a block's peak, carries if its rule rounds up."""
 
     encoding: Encoding
 

@@ -70,7 +70,7 @@ def _by_element(factors: Memory, frame: Frame, tile: Tile, width: int | Width) -
                 spread.store(block * tiling.block_columns + at, copies)
         factors = spread
     folds = tiling.fold > 1
-    with when(folds), each(int(width is Width.SPREAD), tiling.fold) as row:
-        with each(0, tile.columns, lanes) as at:
-            spread.store(row * tile.columns + at, factors.load(at, lanes))
+    first = int(width is Width.SPREAD)
+    with when(folds), each(first, tiling.fold) as row, each(0, tile.columns, lanes) as at:
+        spread.store(row * tile.columns + at, factors.load(at, lanes))
     return choose(folds, spread, factors)

@@ -24,7 +24,8 @@ def find_factors(
 
             def read_measure() -> Stored:
                 measure = recipe.measure()
-                assert measured and measure
+                assert measure
+                assert measured
                 source = frame.playing(Role.SOURCE)[0].part.dtype
                 return Stored(measured.load(slot, lanes).bits, measure.dtype(source))
 

@@ -26,7 +26,7 @@ class Peak:
         return storage_kind(source)
 
     def terms(self, x: Stored) -> Value:
-        magnitude = x.bits & (2 ** (width(x.bits.kind) - 1) - 1)
+        magnitude = x.bits & ((1 << (width(x.bits.kind) - 1)) - 1)
         if not self.only_finite:
             return magnitude
         infinity = np.array(np.inf, x.dtype).view(bits_dtype(x.dtype)).item()

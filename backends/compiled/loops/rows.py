@@ -66,7 +66,6 @@ class Window:
         if self._operand.part.role is Role.ROW_VALUE:
             return direct
         gathers, space, origin = access.gather.differs(0), self._space, direct.memory
-        assert origin.bounds and space.bounds
         columns = tile.columns >> 1 if direct.part.packed else tile.columns
         held = origin.address.equals(self._held_address.get())
         held &= (tile.rows <= self._held_rows.get()) & (columns <= self._held_columns.get())

@@ -87,7 +87,8 @@ def _access(placed: Placed, operand: Operand, tiling: Tiling[int]) -> Access[int
         pitch = tiling.tile_columns * placed.itemsize // (2 if placed.part.packed else 1)
         pitch += 0 if tiling.flat or tiling.fold > 1 else _WINDOW_ROW_PADDING
         size = tiling.tile_rows * pitch
-    return Access(*placed.strides, *extent(operand.layout), gather, size, pitch)
+    batch, row, column = placed.strides
+    return Access(batch, row, column, *extent(operand.layout), gather, size, pitch)
 
 
 def _copying_first(
