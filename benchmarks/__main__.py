@@ -4,6 +4,7 @@ import argparse
 import math
 import os
 import re
+import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -118,17 +119,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.huge_pages:
         # NumPy asks for them by itself, which spares large results most of their page faults.
         os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
+    # Stopped contenders cannot notice that the driver has gone, so it has to end them itself.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         rounds = options.rounds or (2 if options.quick else 5)
         _measure_all(run, rows, peers, rounds, options.cache.expanduser())
         if whole if options.overheads is None else options.overheads:
+            _write(run, stem)  # A probe that fails must not cost the rows.
             run.overheads.extend(overheads(rows))
     except KeyboardInterrupt:
         stem, status = Path(f"{stem}-interrupted"), 130
-    finally:
-        if options.quick:
-            run.borrow_peers(options.quick)
-        _write(run, stem)
+    if options.quick:
+        run.borrow_peers(options.quick)
+    _write(run, stem)
     print_report(run, Console(width=None if sys.stdout.isatty() else 220, highlight=False))
     print(f"Saved as {stem}.*")
     return status or int(any(OURS not in result.times for result in run.results))

@@ -10,13 +10,12 @@ import numpy as np
 
 from .calls import Stored, flat_outputs
 from .contenders.ours import public_call
-from .goals import BARE, OURS, Outcome, Result
+from .goals import BARE, OURS, SMALL_CALL, Outcome, Result
 from .processes import ContenderError, Process
 from .rows import Row
 from .worker import Task
 
 _TURN_SECONDS = 0.03
-# A peer this far behind the fastest cannot decide the row.
 _FAR_BEHIND = 5
 _LARGEST_FROM = 2**25
 
@@ -44,24 +43,42 @@ def measure(
     `smaller` is the same case at its next smaller size, which can spare a slow peer the largest.
     """
     result = Result(row.name, row.size, row.bound)
-    spared = _far_behind(smaller) if smaller and row.size >= _LARGEST_FROM else set()
+    spared = _behind(smaller, _FAR_BEHIND) if smaller and row.size >= _LARGEST_FROM else set()
     with tempfile.TemporaryDirectory() as folder:
         task = _task(row, Path(folder), checked=bool(processes.keys() - {OURS, BARE}))
         for name, process in processes.items():
             if name in spared:
                 note = f"skipped: over {_FAR_BEHIND}x behind the fastest peer at the size before"
                 result.outcomes[name] = Outcome(note=note)
-            else:
-                unchecked = task._replace(expected=None)
-                result.outcomes[name] = _prepare(process, unchecked if name == BARE else task)
-    # The trials only chose the spellings and found the slow peers. They lie too far apart in time.
-    slow = _far_behind(result)
-    turns: dict[str, list[float]] = {name: [] for name in result.times if name not in slow}
-    for _ in range(rounds):
-        for name, medians in turns.items():
-            medians.append(processes[name].ask("time", _TURN_SECONDS))
-            result.outcomes[name].seconds = min(medians)
+                continue
+            with _noting_failure(result, name):
+                own_task = task._replace(expected=None) if name == BARE else task
+                result.outcomes[name] = process.ask("prepare", own_task)
+    _take_turns(result, processes, rounds)
     return result
+
+
+def _take_turns(result: Result, processes: Mapping[str, Process], rounds: int) -> None:
+    """Replace the times of the trials, which lie too far apart, with ones taken close together."""
+    medians: dict[str, list[float]] = {name: [] for name in result.times}
+    for done in range(rounds):
+        # Peers that cannot decide the row drop out, but not on the word of one short turn.
+        times = result.times
+        resting = {name for name in _behind(result, _FAR_BEHIND) if times[name] > _TURN_SECONDS}
+        if done >= 2 and result.bound != SMALL_CALL:
+            resting = _behind(result, 2)
+        for name in (name for name in times if name not in resting):
+            with _noting_failure(result, name):
+                medians[name].append(processes[name].ask("time", _TURN_SECONDS))
+                result.outcomes[name].seconds = min(medians[name])
+
+
+@contextmanager
+def _noting_failure(result: Result, name: str) -> Iterator[None]:
+    try:
+        yield
+    except ContenderError as error:
+        result.outcomes[name] = Outcome(note=str(error))
 
 
 def _task(row: Row, folder: Path, checked: bool) -> Task:
@@ -74,16 +91,9 @@ def _task(row: Row, folder: Path, checked: bool) -> Task:
     return Task(call.op, tensors, call.attrs, call.view, expected)
 
 
-def _prepare(process: Process, task: Task) -> Outcome:
-    try:
-        outcome: Outcome = process.ask("prepare", task)
-    except ContenderError as error:
-        return Outcome(note=str(error))
-    return outcome
-
-
-def _far_behind(result: Result) -> set[str]:
+def _behind(result: Result, factor: float) -> set[str]:
+    """The peers that take over `factor` times as long as the fastest."""
     if result.fastest_peer is None:
         return set()
-    limit = _FAR_BEHIND * result.times[result.fastest_peer]
+    limit = factor * result.times[result.fastest_peer]
     return {name for name, seconds in result.times.items() if seconds > limit} - {OURS, BARE}

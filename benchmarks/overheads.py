@@ -40,6 +40,8 @@ def overheads(rows: Sequence[Row]) -> Iterator[Overhead]:
     yield from _memory(rows)
     with tempfile.TemporaryDirectory() as folder:
         yield _import(Path(folder))
+        # Only to write Numba's own bytecode.
+        _first_call("multiply", Path(folder, "unused"), Path(folder))
         for op in _FIRST_CALLS:
             yield from _first_calls(op, Path(folder))
 
@@ -102,11 +104,16 @@ def _import(folder: Path) -> Overhead:
     return Overhead(name, measured, "50 ms, without Numba", seconds <= 0.05 and not numba)
 
 
+def _first_call(op: str, cache: Path, folder: Path) -> float:
+    probe = _probe("first_call", op, NUMBA_CACHE_DIR=str(cache), **_with_bytecode(folder))
+    return float(probe["seconds"])
+
+
 def _first_calls(op: str, folder: Path) -> Iterator[Overhead]:
     cache = folder / op
 
     def run() -> tuple[float, dict[Path, int]]:
-        seconds = _probe("first_call", op, NUMBA_CACHE_DIR=str(cache))["seconds"]
+        seconds = _first_call(op, cache, folder)
         return seconds, {file: file.stat().st_mtime_ns for file in cache.rglob("*.nb[ci]")}
 
     (cold, written), (warm, rewritten) = run(), run()

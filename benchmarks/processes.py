@@ -43,9 +43,13 @@ class Process:
 
     def close(self) -> None:
         if self._process is not None:
+            # Hanging up lets it tidy up and leave, unless it is in the middle of something.
+            self._connection.close()
+            if self._process.is_alive():
+                os.kill(self._process.pid, signal.SIGCONT)
+            self._process.join(timeout=2)
             self._process.kill()
             self._process.join()
-            self._connection.close()
             self._process = None
 
     def _start(self) -> None:

@@ -15,7 +15,7 @@ from .calls import Call, Stored, flat_outputs
 from .goals import NO_SUCH_OP, Outcome
 from .timing import median_seconds
 
-_TRIAL_SECONDS = 0.01
+_TRIAL_SECONDS = 0.004
 
 
 class Task(NamedTuple):
@@ -32,6 +32,16 @@ def describe(error: Exception) -> str:
     """One short line for the report."""
     line = next(iter(str(error).strip().splitlines()), "")[:120]
     return line if isinstance(error, DisagreementError) else f"{type(error).__name__}: {line}"
+
+
+def _trial_times(functions: list[Callable[[], Any]]) -> list[float]:
+    """Quick spellings are tried again, since one disturbance can cover a whole trial."""
+    times = [median_seconds(function, _TRIAL_SECONDS) for function in functions]
+    for _ in range(2 if len(functions) > 1 else 0):
+        for index, function in enumerate(functions):
+            if times[index] < 10 * _TRIAL_SECONDS:
+                times[index] = min(times[index], median_seconds(function, _TRIAL_SECONDS))
+    return times
 
 
 class Session:
@@ -51,20 +61,21 @@ class Session:
     def prepare(self, task: Task) -> Outcome:
         self._function = None
         call = Call(task.op, task.tensors.read(), task.attrs, task.view)
-        best, reasons = Outcome(), []
+        candidates, reasons = [], []
         for name, prepare in self._contender.spellings(call):
             try:
                 function = prepare()
                 note = self._check(call, function(), task.expected)
             except Exception as error:  # Whatever a library raises is a finding, to be reported.
                 reasons.append(describe(error))
-                continue
-            seconds = median_seconds(function, _TRIAL_SECONDS)
-            if best.seconds is None or seconds < best.seconds:
-                best, self._function = Outcome(seconds, name, note), function
-        if best.seconds is None:
-            best.note = reasons[0] if reasons else NO_SUCH_OP
-        return best
+            else:
+                candidates.append((function, Outcome(None, name, note)))
+        if not candidates:
+            return Outcome(note=reasons[0] if reasons else NO_SUCH_OP)
+        times = _trial_times([function for function, _ in candidates])
+        self._function, outcome = candidates[times.index(min(times))]
+        outcome.seconds = min(times)
+        return outcome
 
     def time(self, budget: float) -> float:
         assert self._function is not None
