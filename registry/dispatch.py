@@ -34,12 +34,21 @@ def make_caller(schema: OpSchema) -> Callable[..., Any]:
     current_scope = current.get
 
     def call(*tensors: Any, device: Any = None, out: Any = None, **attrs: Any) -> Any:
-        key: tuple[Any, ...] = (current_scope(), device)
-        for x in tensors:
-            key += (x.dtype, x.shape, x.strides) if type(x) is ndarray else _describe(x)
+        key: tuple[Any, ...]
+        count = len(tensors)
+        # The first two branches only spell out the third, for a fifth less time.
+        if count == 1 and type(x := tensors[0]) is ndarray:
+            key = (current_scope(), device, x.dtype, x.shape, x.strides)
+        elif count == 2 and type(x := tensors[0]) is type(y := tensors[1]) is ndarray:
+            key = current_scope(), device, x.dtype, x.shape, x.strides, y.dtype, y.shape, y.strides
+        else:
+            key = (current_scope(), device)
+            for x in tensors:
+                key += (x.dtype, x.shape, x.strides) if type(x) is ndarray else _describe(x)
         if attrs:
-            # 1, 1.0 and True are equal, but they are not the same attribute.
-            key += (*attrs, *attrs.values(), *map(type, attrs.values()))
+            for name in attrs:
+                # 1, 1.0 and True are equal, but they are not the same attribute.
+                key += (name, value := attrs[name], type(value))
         try:
             plan = plans.get(key)
         except TypeError:  # an attribute that can't be hashed
