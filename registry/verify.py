@@ -41,7 +41,7 @@ def verified(call: Call, device: Device, selection: Selection, plan: Plan) -> Pl
         if mismatch:
             raise VerificationError(
                 f"{name}: on {device}, for {dtype_name(call.dtype)}, {author} disagrees with "
-                f"{reference}. {mismatch}"
+                f"{reference}.\n  {mismatch}"
             )
         return result
 

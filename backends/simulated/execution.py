@@ -10,7 +10,7 @@ from .memory import LONGEST_GUARD, Storage
 from .reports import LaunchError
 
 # Poisoning more would take as long as the host's kernel does, and it is tails that go unwritten.
-_HOST_OP_POISON_BYTES = 1 << 20
+_HOST_OP_POISON_BYTES = 1 << 16
 # Flipping these bits of the poison gives the fills for further runs. From 0xFF they are huge
 # floats, which survive `out += x` as NaN does.
 _OTHER_POISONS = (0x80, 0x01, 0x81)

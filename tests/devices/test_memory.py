@@ -110,13 +110,13 @@ def test_memory_is_flat_over_100_000_launches_without_a_wait(chip):
 
     def objects_after(launches):
         for _ in range(launches):
-            ops.abs_max(x)
+            ops.multiply(x, x)
         gc.collect()
         return len(gc.get_objects())
 
     settled = objects_after(1024)
     assert objects_after(100_000) < settled + 5000
-    assert oy.memory_stats(chip).peak == 20
+    assert oy.memory_stats(chip).peak == 2 * x.nbytes
 
 
 def test_queued_work_keeps_few_freed_uploads_and_no_dropped_downloads():

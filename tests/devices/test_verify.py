@@ -22,7 +22,7 @@ def test_the_first_wrong_call_raises_with_its_worst_element(make):
     with make("mine"), oy.use_device("mine", verify=True):
         oy.register_kernel(devices_double, "mine", "float32", slightly_wrong)
         report = (
-            r"^devices_double: .*worst is at \[2\]: got 6.25, expected 6.0. The first is at \[1\]"
+            r"(?s)^devices_double: .*worst is at \[2\]: got 6.25, expected 6.0.*first is at \[1"
         )
         with pytest.raises(oy.VerificationError, match=report):
             devices_double(oy.to_device(X))

@@ -39,7 +39,8 @@ kernel void quantize(OPERANDS, int least, int greatest, int round_type) {
 #ifdef GRID_MANTISSA_BITS
     WORK code = round_to_grid(multiplier * value, qmax);
 #else
-    WORK code = round_type ? round(multiplier * LIMIT(value, -peak, peak)) : rint(multiplier * value);
+    WORK code = round_type ? round(multiplier * LIMIT(value, -peak, peak))
+                           : rint(multiplier * value);
 #endif
 #ifndef OUT_MAX
     if (isnan(code)) code = 0;

@@ -10,14 +10,12 @@ import pyopencl as cl
 
 from .runtime import Stream, Tensor
 
-C_TYPES = {
+_C_TYPES = {
     "int8": "char",
     "uint8": "uchar",
     "int16": "short",
     "uint16": "ushort",
     "int32": "int",
-    "uint32": "uint",
-    "uint64": "ulong",
     "float32": "float",
     "float64": "double",
 }
@@ -34,7 +32,7 @@ _arguments_lock = threading.Lock()
 
 
 def c_type(tensor: Tensor) -> str:
-    return C_TYPES[tensor.spec.dtype.name]
+    return _C_TYPES[tensor.spec.dtype.name]
 
 
 def run(stream: Stream, name: str, macros: dict[str, Any], items: int, *arguments: Any) -> None:

@@ -5,10 +5,13 @@ import pytest
 
 import opyard as oy
 from opyard import ops
+from opyard.testing import kernel_tests
 from tests.ops import vectors
 
 OPS = ["logical_and", "logical_or", "logical_xor", "logical_not", "squared_l2_norm"]
 OPS += ["quantize_linear", "dequantize_linear"]
+
+test_conformance = kernel_tests("opencl")
 
 
 @pytest.mark.parametrize("vector", [each for op in OPS for each in vectors.load(op)], ids=str)
