@@ -19,6 +19,8 @@ _LINES_PER_STEP = 16
 _READ, _WRITE, _STREAM = range(3)
 _VECTOR = ir.VectorType(ir.IntType(64), _LINE // 8)
 FILL = 1
+_FILL_WORD = FILL * 0x0101010101010101
+_PAST_THE_CACHE_FROM = 2**23
 
 
 @intrinsic
@@ -51,36 +53,36 @@ def _line_writer(past_the_cache: bool) -> Any:
 _write_line, _stream_line = _line_writer(False), _line_writer(True)
 
 
+@numba.njit(cache=True, inline="always")
+def _move_lines(address: int, end: int, kind: int) -> None:
+    while address < end:
+        if kind == _READ:
+            _read_line(address)
+        elif kind == _WRITE:
+            _write_line(address, _FILL_WORD)
+        else:
+            _stream_line(address, _FILL_WORD)
+        address += _LINE
+
+
 @numba.njit(cache=True)
-def _move_part(streams: Array, part: int, parts: int) -> None:
-    steps = streams[:, 1].max() // _LINES_PER_STEP + 1
+def _move_part(streams: Array, part: int, parts: int, lanes: int) -> None:
+    lane_steps = streams[:, 1].max() // (_LINES_PER_STEP * parts * lanes) + 1
+    steps = lane_steps * lanes * parts
     # Lines per step, in fixed point, which spares the loop a division.
     rates = ((streams[:, 1] << 32) + steps - 1) // steps
-    word = FILL * 0x0101010101010101
-    for step in range(steps * part // parts, steps * (part + 1) // parts):
-        for index in range(streams.shape[0]):
-            start, kind = streams[index, 0], streams[index, 2]
-            first = start + (step * rates[index] >> 32) * _LINE
-            end = start + ((step + 1) * rates[index] >> 32) * _LINE
-            while first < end:
-                if kind == _READ:
-                    _read_line(first)
-                elif kind == _WRITE:
-                    _write_line(first, word)
-                else:
-                    _stream_line(first, word)
-                first += _LINE
-
-
-@numba.njit(parallel=True, cache=True)
-def _move_in_parallel(streams: Array, threads: int) -> None:
-    for part in numba.prange(threads):
-        _move_part(streams, part, threads)
+    for offset in range(lane_steps):
+        for lane in range(part * lanes, (part + 1) * lanes):
+            step = lane * lane_steps + offset
+            for index in range(streams.shape[0]):
+                start, rate = streams[index, 0], rates[index]
+                first, end = step * rate >> 32, (step + 1) * rate >> 32
+                _move_lines(start + first * _LINE, start + end * _LINE, streams[index, 2])
 
 
 @numba.njit(cache=True)
-def move(arrays: tuple[Array, ...], inputs: int, threads: int, streaming: bool) -> None:
-    """Read the first `inputs` byte arrays and fill the others, all in step."""
+def _streams(arrays: tuple[Array, ...], inputs: int, streaming: bool) -> Array:
+    """The first whole line, number of lines and kind of each array. The ends are filled here."""
     streams = np.empty((len(arrays), 3), np.int64)
     for index, array in enumerate(arrays):
         address = numba.int64(array.ctypes.data)
@@ -91,15 +93,29 @@ def move(arrays: tuple[Array, ...], inputs: int, threads: int, streaming: bool) 
         if kind != _READ:
             array[:head] = FILL
             array[head + lines * _LINE :] = FILL
+    return streams
+
+
+# The parallel function must be the outermost: a cached caller of one can crash when it is loaded.
+@numba.njit(parallel=True, cache=True)
+def move(arrays: tuple[Array, ...], inputs: int, threads: int, lanes: int, streaming: bool) -> None:
+    """Read the first `inputs` byte arrays and fill the others, all in step.
+
+    Each thread works in `lanes` places at once, which keeps more requests to memory in flight.
+    """
+    streams = _streams(arrays, inputs, streaming)
     if threads == 1:
-        _move_part(streams, 0, 1)
+        _move_part(streams, 0, 1, lanes)
     else:
-        _move_in_parallel(streams, threads)
+        for part in numba.prange(threads):
+            _move_part(streams, part, threads, lanes)
 
 
-def _one_pass(inputs: Sequence[Array], sizes: Sequence[int], threads: int, streaming: bool) -> Any:
+def _one_pass(
+    inputs: Sequence[Array], sizes: Sequence[int], threads: int, lanes: int, streaming: bool
+) -> Any:
     outputs = [np.empty(size, np.uint8) for size in sizes]
-    move((*inputs, *outputs), len(inputs), threads, streaming)
+    move((*inputs, *outputs), len(inputs), threads, lanes, streaming)
     return outputs
 
 
@@ -117,17 +133,21 @@ def _passes(call: Call, sizes: list[int]) -> list[tuple[list[Array], list[int]]]
     return [(inputs, []), (inputs, sizes)] if needs_whole_tensor_first else [(inputs, sizes)]
 
 
-def _prepare(passes: list[Any], threads: int, streaming: bool) -> Callable[[], Any]:
-    steps = [partial(_one_pass, inputs, sizes, threads, streaming) for inputs, sizes in passes]
+def _prepare(passes: list[Any], *manner: Any) -> Callable[[], Any]:
+    steps = [partial(_one_pass, inputs, sizes, *manner) for inputs, sizes in passes]
     return steps[0] if len(steps) == 1 else lambda: [step() for step in steps]
 
 
 def _spellings(call: Call) -> Iterator[Spelling]:
     sizes = [np.asarray(output).nbytes for output in flat_outputs(public_call(call)())]
     passes = _passes(call, sizes)
-    yield Spelling("threads", partial(_prepare, passes, CORES, False))
-    yield Spelling("threads, streaming stores", partial(_prepare, passes, CORES, True))
-    yield Spelling("one thread", partial(_prepare, passes, 1, False))
+    yield Spelling("threads", partial(_prepare, passes, CORES, 1, False))
+    yield Spelling("streaming stores", partial(_prepare, passes, CORES, 1, True))
+    if call.tensors[0].nbytes + sum(sizes) < _PAST_THE_CACHE_FROM or len(passes) > 2:
+        yield Spelling("one thread", partial(_prepare, passes, 1, 1, False))
+    else:
+        yield Spelling("4 lanes", partial(_prepare, passes, CORES, 4, False))
+        yield Spelling("4 lanes, streaming stores", partial(_prepare, passes, CORES, 4, True))
 
 
 CONTENDER = Contender(f"Numba {numba.__version__}", _spellings)

@@ -41,14 +41,14 @@ def test_each_numpy_spelling_agrees_with_the_op(case, shape):
         assert compare(call, ours, theirs) in ("", "sums in another order")
 
 
-@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize(("lanes", "streaming"), [(1, False), (4, True)])
 @pytest.mark.parametrize("size", [0, 5, 64, 1000, 100_003])
-def test_the_bare_loop_writes_its_outputs_and_nothing_else(size, streaming):
+def test_the_bare_loop_writes_its_outputs_and_nothing_else(size, lanes, streaming):
     source, arena = np.zeros(3 * size + 7, np.uint8), np.zeros(2 * size + 300, np.uint8)
     spans = slice(70, 70 + size), slice(200 + size, 200 + size + size // 32)
     expected = arena.copy()
     for span in spans:
         expected[span] = FILL
-    move((source, *(arena[span] for span in spans)), 1, 1, streaming)
+    move((source, *(arena[span] for span in spans)), 1, 1, lanes, streaming)
     np.testing.assert_array_equal(arena, expected)
     assert not source.any()
