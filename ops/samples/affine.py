@@ -7,7 +7,16 @@ import numpy as np
 from ...registry import Array, DType, as_dtype, register_samples
 from ..affine import dequantize_affine, quantize_affine
 from ..arguments import as_axis
-from ..formats import AFFINE_CODES, FLOAT8S, FLOAT32, FLOATS, INT8, INTEGER_FORMATS
+from ..formats import (
+    AFFINE_CODES,
+    FLOAT8S,
+    FLOAT32,
+    FLOAT64,
+    FLOATS,
+    INT8,
+    INTEGER_FORMATS,
+    working_dtype,
+)
 from ..layout import Shape, blocked_shape
 from .grids import grid_of
 from .scales import SCALE_KINDS, along, one_element, quantizer_input, scale_values
@@ -39,7 +48,7 @@ _LARGE = (
 
 
 def _parameters(
-    rng: Rng, shape: Shape, codes: DType, choices: dict[str, Any]
+    rng: Rng, shape: Shape, codes: DType, working: DType, choices: dict[str, Any]
 ) -> tuple[Array, Any, tuple[int | None, int]]:
     """The scale, the zero point, and the axis and block size that they run along."""
     axis, block_size = choices["axis"], choices["block_size"]
@@ -47,7 +56,7 @@ def _parameters(
     if axis is not None:
         axis = as_axis("axis", axis, shape)
         scale_shape = blocked_shape(shape, axis, block_size) if block_size else (shape[axis],)
-    scale = scale_values(rng, choices["scale_dtype"], scale_shape, choices["scales"])
+    scale = scale_values(rng, choices["scale_dtype"], scale_shape, choices["scales"], 1, working)
     zero_point = None
     if form := choices["zero_points"]:
         usual = ordinary(rng, codes) if codes in INTEGER_FORMATS else np.arange(-3, 4).astype(codes)
@@ -72,7 +81,7 @@ def _parameters(
 )
 def _quantize(source: DType, rng: Rng, shape: Shape, kind: str, **choices: Any) -> list[Any]:
     codes = as_dtype(choices["dtype"] or choices["stored"])
-    scale, zero_point, granularity = _parameters(rng, shape, codes, choices)
+    scale, zero_point, granularity = _parameters(rng, shape, codes, working_dtype(source), choices)
     steps = along(scale, shape, *granularity)
     offsets = 0 if zero_point is None else along(zero_point, shape, *granularity)
     x = quantizer_input(rng, source, shape, kind, grid_of(codes), steps, offsets)
@@ -87,5 +96,5 @@ def _quantize(source: DType, rng: Rng, shape: Shape, kind: str, **choices: Any) 
     budget=12,
 )
 def _dequantize(codes: DType, rng: Rng, shape: Shape, kind: str, **choices: Any) -> list[Any]:
-    scale, zero_point, _ = _parameters(rng, shape, codes, choices)
+    scale, zero_point, _ = _parameters(rng, shape, codes, FLOAT64, choices)
     return [sample_values(rng, codes, shape, kind), scale, zero_point]

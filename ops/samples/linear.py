@@ -7,13 +7,13 @@ import numpy as np
 from ...registry import Array, DType, as_dtype, register_samples
 from ..arguments import as_axis
 from ..code_range import CodeRange, resolve_range
-from ..formats import FLOAT32, FLOATS, INTEGER_FORMATS, largest, working_dtype
+from ..formats import FLOAT32, FLOAT64, FLOATS, INTEGER_FORMATS, largest, working_dtype
 from ..layout import Shape
 from ..linear import dequantize_linear, quantize_linear, quantize_linear_train
 from .grids import Grid, grid_of, integer_grid
 from .peaks import BLOCK_KINDS, peaked_blocks, whole_axes
 from .scales import SCALE_KINDS, along, one_element, quantizer_input, scale_values
-from .values import Rng, finite, mix, sample_values, sometimes, specials
+from .values import Rng, mix, sample_values
 
 _RANGES: tuple[dict[str, Any], ...] = (
     {},
@@ -77,11 +77,15 @@ def _zero_points(rng: Rng, form: str | None, scale: Array, codes: CodeRange, sto
 
 
 def _parameters(
-    rng: Rng, shape: Shape, codes: CodeRange, stored: DType, choices: dict[str, Any]
+    rng: Rng, shape: Shape, stored: DType, working: DType, choices: dict[str, Any]
 ) -> tuple[Array, Any, int | None]:
+    """The scale, the zero point, and the axis that they run along."""
+    codes = _code_range(stored, choices)
     axis = _channel_axis(choices["quant_axis"], shape)
     scale_shape = one_element(rng) if axis is None else (shape[axis],)
-    scale = scale_values(rng, choices["scale_dtype"], scale_shape, choices["scales"], codes.qmax)
+    scale = scale_values(
+        rng, choices["scale_dtype"], scale_shape, choices["scales"], codes.qmax, working
+    )
     return scale, _zero_points(rng, choices["zero_points"], scale, codes, stored), axis
 
 
@@ -101,7 +105,7 @@ def _parameters(
 def _quantize(source: DType, rng: Rng, shape: Shape, kind: str, **choices: Any) -> list[Any]:
     stored = as_dtype(choices["dtype"] or working_dtype(source))
     codes = _code_range(stored, choices)
-    scale, zero_point, axis = _parameters(rng, shape, codes, stored, choices)
+    scale, zero_point, axis = _parameters(rng, shape, stored, working_dtype(source), choices)
     steps = along(scale, shape, axis) / codes.qmax
     offsets = 0 if zero_point is None else along(zero_point, shape, axis)
     x = quantizer_input(rng, source, shape, kind, _grid(codes), steps, offsets)
@@ -122,7 +126,7 @@ def _quantize(source: DType, rng: Rng, shape: Shape, kind: str, **choices: Any) 
     budget=12,
 )
 def _dequantize(stored: DType, rng: Rng, shape: Shape, kind: str, **choices: Any) -> list[Any]:
-    scale, zero_point, _ = _parameters(rng, shape, _code_range(stored, choices), stored, choices)
+    scale, zero_point, _ = _parameters(rng, shape, stored, FLOAT64, choices)
     return [sample_values(rng, stored, shape, kind), scale, zero_point]
 
 
@@ -157,9 +161,8 @@ def _train(
     x = peaked_blocks(rng, source, edges, kind, _grid(codes))
     dtype = history_dtype or working_dtype(source)
     channels = (1 if axis is None else shape[axis],)
-    accum = scale_values(rng, dtype, channels, kind if kind in SCALE_KINDS else "ordinary", 50)
-    extremes = np.abs(mix(rng, channels, finite(specials(dtype))))
-    accum = np.where(sometimes(rng, channels, 8), extremes, accum)
+    accum_kind = {"zeros": "zero", "tiny": "tiny", "huge": "huge"}.get(kind, "ordinary")
+    accum = scale_values(rng, dtype, channels, accum_kind, 50, working_dtype(source))
     state = rng.uniform(1, 9, 1).astype(dtype)
     given = {"both": (accum, state), "accum": (accum, None), "state": (None, state)}
     return [x, *given.get(history, ())]

@@ -26,7 +26,7 @@ _SCALE_KINDS = ("usual", "exact", "ordinary", "tiny", "huge")
 
 
 def _tensor_scale(rng: Rng, dtype: DType, kind: str) -> Array:
-    scale = scale_values(rng, dtype, one_element(rng), kind)
+    scale = scale_values(rng, dtype, one_element(rng), kind, working=FLOAT32)
     return convert(np.maximum(scale.astype(np.float64), NVFP4_MIN_TENSOR_SCALE), dtype)
 
 

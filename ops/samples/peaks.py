@@ -97,11 +97,11 @@ def _magnitudes(rng: Rng, dtype: DType, kind: str, count: int, top: float, unit:
             return powers * rng.choice([1, top_mantissa, 1.5, 1.75, 1.875, 1.9375], count)
         case "tiny":
             highest = lowest + format_.mantissa_bits + math.log2(top)
-            return 2.0 ** rng.uniform(lowest, highest, count)
+            return np.exp2(rng.uniform(lowest, highest, count))
         case "huge":
             return np.asarray(format_.max / rng.choice([1, 1.3, 2, 5], count))
         case "wide":
-            return 2.0 ** rng.uniform(lowest, format_.emax, count)
+            return np.exp2(rng.uniform(lowest, format_.emax, count))
         case "zeros":
             return np.zeros(count)
     return powers * rng.uniform(1, 4, count)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...registry import Array, DType
-from ..formats import FLOAT_FORMATS
+from ..formats import FLOAT64, FLOAT_FORMATS, largest
 from ..layout import Shape
 from .grids import Grid
 from .values import Rng, convert, jitter, mix, sample_values, sometimes
@@ -26,9 +26,14 @@ def one_element(rng: Rng) -> Shape:
     return (1,) * int(rng.integers(3))
 
 
-def scale_values(rng: Rng, dtype: DType, shape: Shape, kind: str, unit: float = 1.0) -> Array:
-    """Scales of a kind. "exact" ones are `unit` times a power of two, so ties stay ties."""
-    format_ = FLOAT_FORMATS[dtype]
+def scale_values(
+    rng: Rng, dtype: DType, shape: Shape, kind: str, unit: float = 1.0, working: DType = FLOAT64
+) -> Array:
+    """Scales of a kind. "exact" ones are `unit` times a power of two, so ties stay ties.
+
+    All are within the range of `working`, the dtype that the op computes in.
+    """
+    format_ = FLOAT_FORMATS[min(dtype, working, key=largest)]
     powers = unit * 2.0 ** rng.integers(-8, 1, 64)
     normal = 2.0 ** (1 - format_.bias)
     # 1e-30 is where linear quantization starts to guard its reciprocal.

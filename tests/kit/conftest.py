@@ -1,0 +1,29 @@
+import pytest
+
+import opyard as oy
+from opyard.registry import samples, schema
+
+
+@pytest.fixture
+def host():
+    """The name of an empty back end on host memory."""
+    with oy.register_backend("port"):
+        yield "port"
+
+
+@pytest.fixture
+def chip():
+    """The name of an empty simulated chip."""
+    with oy.simulate("chip", devices=2):
+        yield "chip"
+
+
+@pytest.fixture
+def own_ops():
+    """Withdraws the ops that a test defines."""
+    before = set(schema.catalog)
+    yield
+    for name in set(schema.catalog) - before:
+        oy.registry.table.remove_kernels(oy.kernels(op=name))
+        del schema.catalog[name]
+        samples.samplers.pop(name, None)

@@ -1,0 +1,42 @@
+"""The kit catches every planted fault, and passes every correct twin."""
+
+from dataclasses import replace
+
+import pytest
+
+import opyard as oy
+from opyard import testing
+from tests.kit.planted import basics, blocks, quantizers  # noqa: F401  (they fill the catalog)
+from tests.kit.planted.catalog import FAULTS, TWINS
+
+
+def check(planted, backend):
+    oy.register_kernel(planted.op, backend, [planted.dtype], planted.kernel(), **planted.options)
+    return testing.check_backend(backend)
+
+
+@pytest.mark.parametrize("planted", TWINS, ids=str)
+def test_a_correct_kernel_passes(planted, host):
+    report = check(planted, host)
+    assert report.ok, report
+    assert report.count == 1
+
+
+@pytest.mark.parametrize("planted", FAULTS, ids=str)
+def test_a_fault_is_caught_and_reproduced(planted, host):
+    report = check(planted, host)
+    assert not report.ok
+    (failure,) = report.failures
+    assert (failure.op, failure.dtype) == (planted.op, planted.dtype)
+    with pytest.raises(AssertionError, match=planted.op):
+        exec(failure.reproducer, {})
+
+    twin = replace(planted, fault=None)
+    oy.register_kernel(twin.op, host, [twin.dtype], twin.kernel(), replace=True, **twin.options)
+    exec(failure.reproducer, {})
+
+
+def test_faults_are_planted_in_every_family():
+    covered = {planted.op for planted in FAULTS}
+    built_in = {kernel.op for kernel in oy.kernels(backend="sim")}
+    assert built_in - covered == {"logical_or", "logical_xor"}
