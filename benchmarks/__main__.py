@@ -68,16 +68,19 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _measure_all(
-    run: Run, rows: Sequence[Row], peers: Sequence[str], rounds: int, cache: Path
-) -> None:
+def _measure_all(run: Run, rows: Sequence[Row], options: argparse.Namespace) -> None:
+    names = [OURS, BARE, *options.peers]
+    rounds = options.rounds or (2 if options.quick else 5)
+    earlier = options.quick.results if options.quick else []
+    bare_spellings = {result.name: result.outcomes[BARE].spelling for result in earlier}
     progress = Progress(console=Console(stderr=True), auto_refresh=False, transient=True)
     task = progress.add_task("", total=len(rows))
     latest: dict[object, Result] = {}
-    with progress, started([OURS, BARE, *peers], cache) as processes:
+    with progress, started(names, options.cache.expanduser()) as processes:
         for row in rows:
             progress.update(task, description=row.case.op, refresh=True)
-            latest[row.case] = measure(row, processes, rounds, latest.get(row.case))
+            smaller, spelling = latest.get(row.case), bare_spellings.get(row.name, "")
+            latest[row.case] = measure(row, processes, rounds, smaller, spelling)
             run.results.append(latest[row.case])
             run.versions = {name: p.version for name, p in processes.items() if p.version}
             progress.advance(task)
@@ -108,8 +111,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.list:
         print(*(f"{row.bound:11} {row.name}" for row in rows), sep="\n")
         return 0
-    peers = () if options.quick else options.peers
-    whole = rows == every_row and peers == PEERS
+    if options.quick:
+        options.peers = ()
+    whole = rows == every_row and options.peers == PEERS
     # A partial run must not replace the results that later quick runs read.
     name = "results" if whole and options.seed is None and not options.huge_pages else "partial"
     stem = options.out or Path("build/bench", name)
@@ -122,8 +126,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Stopped contenders cannot notice that the driver has gone, so it has to end them itself.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        rounds = options.rounds or (2 if options.quick else 5)
-        _measure_all(run, rows, peers, rounds, options.cache.expanduser())
+        _measure_all(run, rows, options)
         if whole if options.overheads is None else options.overheads:
             _write(run, stem)  # A probe that fails must not cost the rows.
             run.overheads.extend(overheads(rows))

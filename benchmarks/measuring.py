@@ -36,24 +36,29 @@ def started(names: Sequence[str], cache: Path) -> Iterator[dict[str, Process]]:
 
 
 def measure(
-    row: Row, processes: Mapping[str, Process], rounds: int, smaller: Result | None = None
+    row: Row,
+    processes: Mapping[str, Process],
+    rounds: int,
+    smaller: Result | None = None,
+    bare_spelling: str = "",
 ) -> Result:
     """Each contender's time is the least of its medians over the rounds.
 
     `smaller` is the same case at its next smaller size, which can spare a slow peer the largest.
+    `bare_spelling` is the form of the bare loop that an earlier run found best.
     """
     result = Result(row.name, row.size, row.bound)
     spared = _behind(smaller, _FAR_BEHIND) if smaller and row.size >= _LARGEST_FROM else set()
     with tempfile.TemporaryDirectory() as folder:
         task = _task(row, Path(folder), checked=bool(processes.keys() - {OURS, BARE}))
+        bare_task = task._replace(expected=None, spelling=bare_spelling)
         for name, process in processes.items():
             if name in spared:
                 note = f"skipped: over {_FAR_BEHIND}x behind the fastest peer at the size before"
                 result.outcomes[name] = Outcome(note=note)
                 continue
             with _noting_failure(result, name):
-                own_task = task._replace(expected=None) if name == BARE else task
-                result.outcomes[name] = process.ask("prepare", own_task)
+                result.outcomes[name] = process.ask("prepare", bare_task if name == BARE else task)
     _take_turns(result, processes, rounds)
     return result
 

@@ -19,13 +19,17 @@ _TRIAL_SECONDS = 0.004
 
 
 class Task(NamedTuple):
-    """A call with its tensors on disk. With no `expected` outputs, nothing is checked."""
+    """A call with its tensors on disk. With no `expected` outputs, nothing is checked.
+
+    A `spelling` that the contender knows spares it the trial of the others.
+    """
 
     op: str
     tensors: Stored
     attrs: Mapping[str, Any]
     view: str | None
     expected: Stored | None
+    spelling: str = ""
 
 
 def describe(error: Exception) -> str:
@@ -62,7 +66,8 @@ class Session:
         self._function = None
         call = Call(task.op, task.tensors.read(), task.attrs, task.view)
         candidates, reasons = [], []
-        for name, prepare in self._contender.spellings(call):
+        spellings = list(self._contender.spellings(call))
+        for name, prepare in [s for s in spellings if s.name == task.spelling] or spellings:
             try:
                 function = prepare()
                 note = self._check(call, function(), task.expected)
