@@ -1,13 +1,12 @@
 """Arrays in a device's own memory."""
 
-import math
 from typing import Any, NoReturn
 
 import numpy as np
 
 from .contexts import Context
 from .errors import HostAccessError
-from .spec import Spec
+from .spec import Shaped, Spec
 
 
 class Allocation:
@@ -19,10 +18,11 @@ class Allocation:
         self.context, self.buffer = context, buffer
 
     def __del__(self) -> None:
-        self.context.runtime.free(self.buffer)
+        if hasattr(self, "buffer"):  # Ctrl-C may have cut __init__ short
+            self.context.runtime.free(self.buffer)
 
 
-class DeviceArray:
+class DeviceArray(Shaped):
     """A C-contiguous tensor on a device. Ops take it; the host reads it through `to_host`."""
 
     __slots__ = ("__weakref__", "allocation", "device", "dtype", "shape")
@@ -30,18 +30,6 @@ class DeviceArray:
     def __init__(self, allocation: Allocation, spec: Spec) -> None:
         self.allocation, self.device = allocation, allocation.context.device
         self.shape, self.dtype = spec.shape, spec.dtype
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
 
     def reshape(self, *shape: Any) -> "DeviceArray":
         """The same memory under another shape."""

@@ -1,6 +1,5 @@
 """Plans for calls on a device with memory of its own."""
 
-import traceback
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
@@ -178,7 +177,9 @@ def _freeing_on_error(call: Call, plan: Plan) -> Plan:
 
 
 def _clear_own_frames(error: BaseException) -> None:
-    for frame, _ in traceback.walk_tb(error.__traceback__):
-        if is_own_frame(frame):
+    entry = error.__traceback__
+    while entry is not None:
+        if is_own_frame(entry.tb_frame):
             with suppress(RuntimeError):  # it is still running
-                frame.clear()
+                entry.tb_frame.clear()
+        entry = entry.tb_next

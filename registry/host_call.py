@@ -1,6 +1,7 @@
 """Plans for calls whose tensors are in host memory, with the common cases kept short."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from .hooks import decompositions
 from .inference import Call, name_the_op
 from .kernel import Kernel
 from .outputs import allocator, checked_results, read_out
-from .scope import Scope, entered
+from .scope import Scope, run_in
 from .selection import Selection
 from .signature import bind
 from .spec import Array
@@ -52,11 +53,10 @@ def filler(call: Call, kernel: Kernel) -> Fill:
 
 def decomposed(call: Call, device: Device) -> Callable[..., Any]:
     """The op's decomposition, taking the tensors that are present and keeping to one device."""
-    decomposition, scope = decompositions[call.schema.name], Scope(device)
+    decomposition, scope = partial(decompositions[call.schema.name], **call.attrs), Scope(device)
 
     def run(*tensors: Any) -> Any:
-        with entered(scope):
-            return decomposition(*call.spread(tensors), **call.attrs)
+        return run_in(scope, decomposition, *call.spread(tensors))
 
     return run
 

@@ -2,9 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal, get_args
@@ -53,6 +53,13 @@ def entered(scope: Scope) -> Iterator[None]:
         yield
     finally:
         current.reset(token)
+
+
+def run_in(scope: Scope, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function in a scope. Unlike a `with` block, Ctrl-C can't leave this one entered."""
+    context = copy_context()
+    context.run(current.set, scope.over(current.get()))
+    return context.run(function, *arguments)
 
 
 def use_device(
@@ -113,11 +120,6 @@ def current_device() -> Device:
 
 def device_or_current(device: Any) -> Device:
     return current_device() if device is None else as_device(device)
-
-
-def on_host() -> AbstractContextManager[None]:
-    """A NEUTRAL block whose default device is the host."""
-    return entered(NEUTRAL.over(Scope(Device(host.name))))
 
 
 def _read_options(device: Any, fallback: Any, deny: Any, verify: Any) -> Scope:

@@ -13,19 +13,12 @@ from .dtypes import DType, as_dtype, dtype_name
 Array: TypeAlias = np.ndarray[Any, Any]
 
 
-@dataclass(frozen=True, init=False, repr=False, eq=False)
-class Spec:
-    """A tensor's shape and dtype."""
+class Shaped:
+    """What follows from a shape and a dtype."""
 
+    __slots__ = ()
     shape: tuple[int, ...]
     dtype: DType
-
-    def __init__(self, shape: Iterable[int], dtype: Any) -> None:
-        sizes = tuple(operator.index(size) for size in shape)
-        if any(size < 0 for size in sizes):
-            raise ValueError(f"shape {sizes} has a negative size")
-        object.__setattr__(self, "shape", sizes)
-        object.__setattr__(self, "dtype", as_dtype(dtype))
 
     @property
     def ndim(self) -> int:
@@ -38,6 +31,21 @@ class Spec:
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class Spec(Shaped):
+    """A tensor's shape and dtype."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+
+    def __init__(self, shape: Iterable[int], dtype: Any) -> None:
+        sizes = tuple(operator.index(size) for size in shape)
+        if any(size < 0 for size in sizes):
+            raise ValueError(f"shape {sizes} has a negative size")
+        object.__setattr__(self, "shape", sizes)
+        object.__setattr__(self, "dtype", as_dtype(dtype))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Spec) and (self.shape, self.dtype) == (other.shape, other.dtype)

@@ -1,12 +1,10 @@
 """`trace`: records the calls and copies of a block."""
 
-import json
 import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from pathlib import Path
 from typing import Any
 
 from .cache import Plan
@@ -38,7 +36,11 @@ class Trace:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file in Chrome's trace format, which Perfetto opens."""
-        Path(path).write_text(json.dumps(chrome_trace(self.calls, self.copies)), encoding="utf-8")
+        import json  # kept out of `import opyard`
+
+        text = json.dumps(chrome_trace(self.calls, self.copies))
+        with open(path, "w", encoding="utf-8") as file:
+            file.write(text)
 
     def __repr__(self) -> str:
         return summary_table(self.calls, self.copies)
@@ -74,12 +76,12 @@ def traced(call: Call, device: Device, selection: Selection, plan: Plan) -> Plan
         )
         for log in _recording():
             log.calls.append(record)
-        token = _running.set(record)
         try:
+            _running.set(record)
             return plan(tensors, out)
         finally:
             record.seconds = time.perf_counter() - record.start
-            _running.reset(token)
+            _running.set(outer)
 
     return record_and_run
 

@@ -11,7 +11,7 @@ from .dtypes import dtype_name
 from .errors import VerificationError, user_frame
 from .inference import Call
 from .schema import get_op
-from .scope import NEUTRAL, entered
+from .scope import NEUTRAL, run_in
 from .selection import Selection, select
 from .transfers import download, to_host
 
@@ -26,26 +26,28 @@ def verified(call: Call, device: Device, selection: Selection, plan: Plan) -> Pl
     op = get_op(name)
     author = f"the {kernel.backend} kernel at {kernel.source}" if kernel else "its decomposition"
 
-    def run_and_compare(tensors: tuple[Any, ...], out: Any) -> Any:
-        with entered(NEUTRAL):
-            # Copies, since `out` may overlap an input, and a faulty kernel may change one.
-            inputs = call.spread(
-                [download(x) if isinstance(x, DeviceArray) else x.copy() for x in tensors]
-            )
-        result = plan(tensors, out)
-        with entered(NEUTRAL):
-            actual = call.pack([to_host(each) for each in call.unpack(result)])
-            expected = op(*inputs, **call.attrs, device=reference)
-            tolerance = kernel.tolerance if kernel else None
-            mismatch = compare_call(op, inputs, call.attrs, actual, expected, tolerance)
-        if mismatch:
+    def require_agreement(inputs: list[Any], result: Any) -> None:
+        actual = call.pack([to_host(each) for each in call.unpack(result)])
+        expected = op(*inputs, **call.attrs, device=reference)
+        tolerance = kernel.tolerance if kernel else None
+        if mismatch := compare_call(op, inputs, call.attrs, actual, expected, tolerance):
             raise VerificationError(
                 f"{name}: on {device}, for {dtype_name(call.dtype)}, {author} disagrees with "
                 f"{reference}.\n  {mismatch}"
             )
+
+    def run_and_compare(tensors: tuple[Any, ...], out: Any) -> Any:
+        inputs = call.spread(run_in(NEUTRAL, _host_copies, tensors))
+        result = plan(tensors, out)
+        run_in(NEUTRAL, require_agreement, inputs, result)
         return result
 
     return run_and_compare
+
+
+def _host_copies(tensors: tuple[Any, ...]) -> list[Any]:
+    """Copies, since `out` may overlap an input, and a faulty kernel may change one."""
+    return [download(x) if isinstance(x, DeviceArray) else x.copy() for x in tensors]
 
 
 def _unverified(call: Call, plan: Plan) -> Plan:

@@ -2,8 +2,7 @@
 
 from .chips import complete_chip, simulate, simulated_backend
 from .controls import inject_fault, use_poison
-from .profile import ProfileError
-from .reports import LaunchError, RaceError
+from .reports import LaunchError, ProfileError, RaceError
 
 __all__ = [
     "LaunchError",

@@ -6,9 +6,8 @@ from ...registry import Backend, DType, Registration, register_backend
 from ...registry.backend import backend_name
 from ...registry.plugins import get_backend
 from ...registry.runtime import MOST_DEVICES
+from .controls import whole_number
 from .delegation import host_kernel
-from .profile import add_profile, whole_number
-from .runtime import Simulator
 
 DEFAULT_MEMORY = 16 << 30
 
@@ -20,6 +19,10 @@ def simulated_backend(
     memory: int = DEFAULT_MEMORY,
 ) -> Backend:
     """The back end that `simulate` registers. A plug-in's entry point may name one."""
+    # The simulator proper is kept out of `import opyard`.
+    from .profile import add_profile
+    from .runtime import Simulator
+
     count = whole_number("devices", devices, 1, MOST_DEVICES)
     runtime = Simulator(backend_name(name), count, whole_number("memory", memory, 0))
     backend = Backend(name, runtime=runtime)

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from ...registry import DeviceError, as_device
-from .profile import whole_number
-from .runtime import Fault, Simulator, poison
+from .faults import Fault, poison
 
 
 @contextmanager
@@ -18,6 +19,8 @@ def inject_fault(
     An allocation raises OutOfMemoryError at once, and a launch raises LaunchError at the next
     wait. The block gets a record whose `fired` says whether the program got that far.
     """
+    from .runtime import Simulator  # kept out of `import opyard`
+
     target = as_device(device)
     if not isinstance(runtime := target.runtime, Simulator):
         raise DeviceError(f"inject_fault needs a simulated device, and {target} is not one")
@@ -45,3 +48,11 @@ def use_poison(byte: int) -> Iterator[None]:
         yield
     finally:
         poison.reset(token)
+
+
+def whole_number(name: str, value: Any, least: int, most: int = 2**63 - 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if not least <= value <= most:
+        raise ValueError(f"{name} must be from {least} to {most:,}, not {value}")
+    return int(value)

@@ -1,28 +1,24 @@
 """Chip profiles: TOML files that list a chip's ops, dtypes and attribute values."""
 
 import os
+import tomllib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
-import numpy as np
-
-from ...registry import Backend, OpyardError, as_dtype, dtype_name, kernels
+from ...registry import Backend, as_dtype, dtype_name, kernels
 from ...registry.errors import nearest
 from ...registry.hooks import decompositions
 from ...registry.kernel import make_kernels
 from ...registry.schema import OpSchema, schema_of
 from .delegation import host_kernel
+from .reports import ProfileError
 
 FORMAT_VERSION = 1
 _SHIPPED = Path(__file__).parent / "profiles"
 _LARGEST_FILE = 1 << 20
 _DTYPE_ATTRIBUTES = ("dtype", "dst_type")
-
-
-class ProfileError(OpyardError, ValueError):
-    """A profile that can't be read, or a mistake in one."""
 
 
 def add_profile(backend: Backend, profile: str | os.PathLike[str]) -> None:
@@ -43,17 +39,7 @@ def add_profile(backend: Backend, profile: str | os.PathLike[str]) -> None:
         raise ProfileError(f"{path}: {error}") from None
 
 
-def whole_number(name: str, value: Any, least: int, most: int = 2**63 - 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if not least <= value <= most:
-        raise ValueError(f"{name} must be from {least} to {most:,}, not {value}")
-    return int(value)
-
-
 def _parse(path: Path) -> dict[str, Any]:
-    import tomllib  # most programs read no profile
-
     with path.open("rb") as file:
         data = file.read(_LARGEST_FILE + 1)
     if len(data) > _LARGEST_FILE:

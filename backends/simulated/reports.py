@@ -12,6 +12,10 @@ class LaunchError(OpyardError, RuntimeError):
     """A launch broke the device's rules or was made to fail, or its result was used anyway."""
 
 
+class ProfileError(OpyardError, ValueError):
+    """A profile that can't be read, or a mistake in one."""
+
+
 def user_line() -> str:
     frame = user_frame()[0]
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"

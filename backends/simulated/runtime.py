@@ -3,32 +3,14 @@
 import os
 import threading
 import weakref
-from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Literal
 
 from ...registry import Array, Launch, MemoryStats, Runtime
 from .execution import execute
+from .faults import Fault, poison
 from .memory import Buffer, Ledger
 from .ordering import Access, Event, Stream, Timeline
 from .reports import LaunchError, user_line
 from .scheduler import Scheduler
-
-# All ones is NaN in the common float formats, so junk spreads through arithmetic.
-poison: ContextVar[int] = ContextVar("opyard poison", default=0xFF)
-
-
-@dataclass(eq=False)
-class Fault:
-    """A failure that is due in `countdown` more allocations or launches."""
-
-    kind: Literal["allocation", "launch"]
-    countdown: int
-
-    @property
-    def fired(self) -> bool:
-        """Whether the program got as far as the failure."""
-        return self.countdown <= 0
 
 
 class SimulatedDevice:

@@ -4,8 +4,8 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ...registry import Array, DeviceError
-from ...registry.scope import on_host
+from ...registry import Array, Device, DeviceError
+from ...registry.scope import NEUTRAL, Scope, run_in
 from .memory import Buffer
 from .ordering import Access, Event, Stream, Timeline
 from .reports import LaunchError, amend, user_line
@@ -14,6 +14,8 @@ from .reports import LaunchError, amend, user_line
 _LONGEST_QUEUE = 256
 _MOST_BYTES_UPLOADED_MEANWHILE = 64 << 20
 _ERRORS_KEPT_PER_STREAM = 8
+# Ops that a kernel calls run on the host, whatever the settings of the code that waits.
+_KERNEL_SCOPE = NEUTRAL.over(Scope(Device("cpu")))
 
 
 class Work(NamedTuple):
@@ -109,12 +111,14 @@ class Scheduler:
             raise DeviceError(f"A kernel can't wait for {self._timeline.name}, which is running it")
         try:
             self.running = True
-            with on_host():
-                for work in batch:
-                    self._run_one(work)
-                    del self._queue[work.access.ticket]
+            run_in(_KERNEL_SCOPE, self._run_each, batch)
         finally:
             self.running = False
+
+    def _run_each(self, batch: Sequence[Work]) -> None:
+        for work in batch:
+            self._run_one(work)
+            del self._queue[work.access.ticket]
 
     def _run_one(self, work: Work) -> None:
         spoilt = next((buffer for buffer in work.reads if buffer.failure), None)
