@@ -25,7 +25,8 @@ test: $(VENV)/.with-test ## Run the main test suite
 test-slow: $(VENV)/.with-test ## Test huge arrays and a million calls (needs 12 GiB of memory)
 	$(BIN)/python -m pytest -m slow $(ARGS)
 
-COMPILED_TESTS = $(BIN)/python -m pytest tests/compiled $(ARGS)
+# The property tests hold every Numba kernel to the reference's bits.
+COMPILED_TESTS = $(BIN)/python -m pytest tests/compiled tests/ops/test_agreement.py $(ARGS)
 AVX2 := +avx,+avx2,+bmi,+bmi2,+f16c,+fma
 
 test-cpus: $(VENV)/.with-test ## Test the Numba back end with bounds checks, and as built for older CPUs

@@ -43,7 +43,8 @@ class _VersionedTensor(ctypes.Structure):
     """The start of a DLManagedTensorVersioned, of major version 1."""
 
     _fields_ = (
-        ("version", ctypes.c_uint32 * 2),
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
         ("manager", ctypes.c_void_p),
         ("deleter", ctypes.c_void_p),
         ("flags", ctypes.c_uint64),
@@ -58,12 +59,19 @@ _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
-_TENSOR_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": _VersionedTensor.tensor.offset}
 
 
 def _tensor_in(capsule: Any) -> _Tensor:
     name = _capsule_name(capsule)
-    return _Tensor.from_address(_capsule_pointer(capsule, name) + _TENSOR_OFFSETS[name])
+    address = _capsule_pointer(capsule, name)
+    if name == b"dltensor":
+        return _Tensor.from_address(address)
+    managed = _VersionedTensor.from_address(address)
+    # Another major version may lay out everything after the deleter differently.
+    if name != b"dltensor_versioned" or managed.major != 1:
+        raise BufferError("its capsule is not of DLPack 0 or 1")
+    tensor: _Tensor = managed.tensor
+    return tensor
 
 
 def has_type_code(dtype: DType) -> bool:

@@ -1,5 +1,6 @@
 """The exchange itself, with stand-ins for other libraries. tests/interop uses the real ones."""
 
+import ctypes
 import gc
 import weakref
 
@@ -8,6 +9,7 @@ import pytest
 
 import opyard as oy
 from opyard import ops
+from opyard.registry.dlpack import _capsule_pointer
 
 
 class OldProducer:
@@ -47,6 +49,17 @@ def test_memory_is_released_when_the_last_user_lets_go():
     del unused_capsule
     gc.collect()
     assert alive() is None
+
+
+def test_a_capsule_of_an_unknown_major_version_is_refused(x):
+    class FutureProducer(OldProducer):
+        def __dlpack__(self, **options):
+            capsule = self.array.__dlpack__(**options)
+            ctypes.c_uint32.from_address(_capsule_pointer(capsule, b"dltensor_versioned")).value = 2
+            return capsule
+
+    with pytest.raises(ValueError, match="not of DLPack 0 or 1"):
+        ops.logical_not(FutureProducer(x))
 
 
 def test_a_tensor_on_a_gpu_is_refused_on_repeated_calls_too(x):
