@@ -14,6 +14,7 @@ class Target:
     """What the code may assume, and whether it checks every load and store."""
 
     x86: bool
+    widest_is_avx2: bool
     converts_float16: bool
     checks_bounds: bool
 

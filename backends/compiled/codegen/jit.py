@@ -75,8 +75,13 @@ def _prepare_numba() -> Target:
 
     _body = intrinsic(typed)
     triple, _, features = _machine_name()
-    has_converter = "+f16c" in features.split(",") or triple.startswith(("aarch64", "arm64"))
-    return Target(triple.startswith("x86"), has_converter, bool(config.BOUNDSCHECK))
+    has = {feature[1:] for feature in features.split(",") if feature.startswith("+")}
+    return Target(
+        x86=triple.startswith("x86"),
+        widest_is_avx2="avx2" in has and "avx512bw" not in has,
+        converts_float16="f16c" in has or triple.startswith(("aarch64", "arm64")),
+        checks_bounds=bool(config.BOUNDSCHECK),
+    )
 
 
 def _lower(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:

@@ -207,6 +207,22 @@ def any_lane(mask: Value) -> Value:
     return mask.view(integer(mask.lanes)).differs(0)
 
 
+def pairwise(combine: Callable[[Value, Value], Value], parts: Sequence[Value]) -> Value:
+    """Combine as a balanced tree, whose steps don't wait for each other."""
+    if len(parts) == 1:
+        return parts[0]
+    middle = len(parts) // 2
+    return combine(pairwise(combine, parts[:middle]), pairwise(combine, parts[middle:]))
+
+
+def any_nan(values: Value) -> Value:
+    """Whether a vector of 16 lanes or more holds a NaN. One comparison tests two registers."""
+    parts = [part.code for part in values.split(8)]
+    pairs = zip(parts[::2], parts[1::2], strict=True)
+    unordered = [Value(builder().fcmp_unordered("uno", *pair)) for pair in pairs]
+    return any_lane(pairwise(Value.__or__, unordered))
+
+
 def intrinsic(name: str, *arguments: Value) -> Value:
     """An LLVM intrinsic whose arguments and result all have one type."""
     values = alike(*arguments)

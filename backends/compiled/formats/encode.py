@@ -16,7 +16,9 @@ from ....ops.formats import (
     Specials,
 )
 from ....registry import DType
+from ..codegen.control import either
 from ..codegen.function import target
+from ..codegen.packing import in_order, merge_halves_to_bytes, saturate_to_bytes
 from ..codegen.values import (
     F16,
     F32,
@@ -24,6 +26,7 @@ from ..codegen.values import (
     I16,
     I32,
     Value,
+    any_nan,
     clamp,
     constant,
     intrinsic,
@@ -31,12 +34,10 @@ from ..codegen.values import (
     maximum,
     minimum,
     where,
-    width,
 )
 from .hifloat8 import encode_hifloat8
 from .stored import storage_kind
 
-_MAGNITUDE = 0x7FFFFFFF
 _EXPONENT = 0x7F800000
 
 
@@ -71,7 +72,7 @@ def encode(values: Value, encoding: Encoding, *, has_nans: bool = True) -> Value
 
 
 def zero_nans(values: Value) -> Value:
-    return where(is_nan(values), 0, values)
+    return _where_nan(values, 0, values)
 
 
 def round_to_format(values: Value, dtype: DType) -> Value:
@@ -98,10 +99,17 @@ def _encode_integers(values: Value, dtype: DType) -> Value:
     if spec.bits > 16:
         return round_even(values).to(I32).to(kind, signed=True)
     whole = round_even(clamp(values, spec.min, spec.max)).to(I32)
-    # Clamping again changes nothing, but lets LLVM narrow with saturating packs alone.
-    low = -(2 ** (width(kind) - 1)) if spec.min < 0 else 0
-    codes = clamp(whole, low, low + 2 ** width(kind) - 1).to(kind)
-    return codes & (2**spec.bits - 1) if spec.bits < 8 else codes
+    if spec.bits == 16:
+        return whole.to(I16)
+    return in_order(saturate_to_bytes(whole, signed=spec.min < 0)) & ((1 << spec.bits) - 1)
+
+
+def _where_nan(values: Value, number: float, otherwise: Value) -> Value:
+    def replaced() -> Value:
+        return where(is_nan(values), number, otherwise)
+
+    # Looking for a NaN takes half the work of replacing none.
+    return either(~any_nan(values), lambda: otherwise, replaced) if values.lanes > 8 else replaced()
 
 
 def _with_sticky_bit(values: Value) -> Value:
@@ -115,50 +123,49 @@ def _with_sticky_bit(values: Value) -> Value:
 
 
 def _encode_bfloat16(values: Value, has_nans: bool) -> Value:
-    bits = (where(is_nan(values), math.nan, values) if has_nans else values).bits
+    bits = (_where_nan(values, math.nan, values) if has_nans else values).bits
     return ((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16).to(I16)
 
 
 def _encode_float(values: Value, encoding: Encoding, has_nans: bool) -> Value:
-    spec, kind = FLOAT_FORMATS[encoding.dtype], storage_kind(encoding.dtype)
+    spec = FLOAT_FORMATS[encoding.dtype]
     if has_nans and spec.specials is Specials.NONE:
         values, has_nans = zero_nans(values), False
     # The codes for infinity and NaN follow that of MAX, so they are encoded as larger numbers.
-    top_step = 2.0 ** (spec.emax - spec.mantissa_bits)
-    overflow = spec.max + top_step
+    overflow = spec.max + 2.0 ** (spec.emax - spec.mantissa_bits)
     saturates = encoding.saturate and spec.bits <= 8
-    magnitude = minimum(values.bits & _MAGNITUDE, float32_bits(spec.max if saturates else overflow))
+    magnitude = minimum(abs(values), spec.max if saturates else overflow)
     if has_nans:
         nan = overflow * 1.5 if spec.specials is Specials.IEEE else overflow
-        magnitude = where(is_nan(values), float32_bits(nan), magnitude)
-    code = _round_magnitude(magnitude, values.bits, spec, encoding.mode).to(kind)
-    # A saturating pack keeps signs, and leaves a quarter of the registers to work on.
-    half_range = 2 ** (width(kind) - 1)
-    negative = clamp(values.bits, -half_range, half_range - 1).to(kind) < 0
+        magnitude = _where_nan(values, nan, magnitude)
+    total = _round_magnitude(magnitude, values.bits, spec, encoding.mode)
+    if spec.bits > 8:
+        code = total + ((total & _EXPONENT) >> (23 - spec.mantissa_bits))
+        return ((code & 0x7FFF) | ((values.bits >> 16) & 0x8000)).to(I16)
+    code = merge_halves_to_bytes(total, 7 - spec.mantissa_bits)
+    negative = saturate_to_bytes(values.bits) < 0
     if spec.specials is Specials.NAN_SIGN_BIT:
         negative &= code.differs(0)
-    return where(negative, code | 2 ** (spec.bits - 1), code)
+    return in_order(where(negative, code | (1 << (spec.bits - 1)), code))
 
 
 def _round_magnitude(magnitude: Value, signed: Value, spec: FloatFormat, mode: str) -> Value:
-    """The code of a float32 magnitude, in the low 16 bits.
+    """Bits whose exponent field, times the steps in a binade, plus their low half, is the code.
 
     Adding a power of two whose last place is the format's step makes the adder do the rounding,
     subnormals included, and leaves the number of steps in the low bits of the sum.
     """
     dropped = 23 - spec.mantissa_bits
-    exponent = _exponent(magnitude, spec)
-    rebias = -((128 - spec.bias) << spec.mantissa_bits) % 2**16
-    power = (exponent + ((dropped << 23) + rebias)).view(F32)
+    rebias = -((128 - spec.bias + dropped) << spec.mantissa_bits) % (1 << 16)
+    power = (_exponent(magnitude.bits, spec) + ((dropped << 23) + rebias)).view(F32)
     # An odd number is never a tie, and lies on the far side of the tie that it was.
-    exact = (magnitude | 1 if mode == "round" else magnitude).view(F32)
+    exact = (magnitude.bits | 1).view(F32) if mode == "round" else magnitude
     total = exact + power
-    code = total.bits + (exponent >> dropped)
-    if mode == "floor":
-        rounded, negative = total - power, signed < 0
-        code = code + (negative & (rounded < exact)).to(I32)
-        code = code - (~negative & (rounded > exact)).to(I32)
-    return code
+    if mode != "floor":
+        return total.bits
+    rounded, negative = total - power, signed < 0
+    too_small, too_large = negative & (rounded < exact), ~negative & (rounded > exact)
+    return total.bits + too_small.to(I32) - too_large.to(I32)
 
 
 def _exponent(magnitude: Value, spec: FloatFormat) -> Value:

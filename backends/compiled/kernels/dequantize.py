@@ -4,7 +4,17 @@ from dataclasses import dataclass
 
 from ....ops.formats import FLOAT64, largest, working_dtype
 from ..codegen.control import either
-from ..codegen.values import F64, Value, any_lane, clamp, is_finite, where
+from ..codegen.values import (
+    F64,
+    Value,
+    any_lane,
+    clamp,
+    constant,
+    is_finite,
+    maximum,
+    pairwise,
+    where,
+)
 from ..formats.decode import clamp_finite, decode
 from ..formats.encode import Encoding, encode
 from ..formats.stored import working_kind
@@ -31,8 +41,10 @@ class Dequantize(Recipe):
         x = decode(elements.sources[0], step.kind)
         values = _formula(x, factors.get("zero_point"), step, elements)
         limit = min(largest(dtype), largest(working_dtype(elements.dtypes["scale"])))
+        # As integers, NaNs lie above every limit.
+        largest_bits = pairwise(maximum, abs(values).bits.split(min(values.lanes, 8)))
         return either(
-            ~any_lane(~(abs(values) <= limit)),
+            ~any_lane(largest_bits > constant(limit, values.kind).bits),
             lambda: encode(values, Encoding(dtype), has_nans=False),
             lambda: encode(_brought_into_range(values, x, elements), Encoding(dtype)),
         )

@@ -9,7 +9,7 @@ from .frame import Frame
 from .recipe import Elements, Recipe
 from .rows import Rows
 from .tiles import Tile, ceiling
-from .tiling import Width
+from .tiling import Walk, Width
 
 _COPIED_AT_ONCE = 8
 
@@ -18,7 +18,7 @@ def apply_recipe(
     recipe: Recipe,
     frame: Frame,
     tile: Tile,
-    width: int | Width,
+    width: Width,
     sources: Sequence[Rows],
     target: Rows,
     factors: Mapping[str, Memory],
@@ -27,13 +27,14 @@ def apply_recipe(
     is_packed = any(rows.part.packed for rows in (*sources, target))
     tiers = (*LANE_TIERS[:-1], 2) if is_packed else LANE_TIERS
 
+    span = (width.columns or 1) if width.walk is Walk.INDEXED else 1
+
     def walk(row: Value, start: Value, length: Value, own: Mapping[str, Memory]) -> None:
         lines, results = [rows.row(row) for rows in sources], target.row(row)
-        shared = {name: own[name].load() for name in own} if width is Width.SEGMENTED else None
+        shared = {name: own[name].load() for name in own} if width.walk is Walk.SEGMENTED else None
 
         def step(at: Value, lanes: int) -> None:
             loaded = [line.load(start + at, lanes) for line in lines]
-            span = width if isinstance(width, int) else 1
             here = shared or {name: own[name].load(at // span, -(-lanes // span)) for name in own}
             stretched = {name: values.repeat(lanes) for name, values in here.items()}
             elements = Elements(loaded, stretched, frame.dtypes, frame.constants)
@@ -45,11 +46,11 @@ def apply_recipe(
         first_row = band * tiling.block_rows
         rows = minimum(tiling.block_rows, tile.rows - first_row)
         own = {name: memory.at(band * tile.blocks) for name, memory in factors.items()}
-        if width in (1, Width.SPREAD):
+        if width.walk is Walk.SPREAD:
             own = {name: _by_element(own[name], frame, tile, width) for name in own}
         with each(0, rows, tiling.fold) as row:
             length = minimum(tiling.fold, rows - row) * tile.columns
-            if width is Width.SEGMENTED:
+            if width.walk is Walk.SEGMENTED:
                 with each(0, ceiling(length, tiling.block_columns)) as block:
                     start = block * tiling.block_columns
                     count = minimum(tiling.block_columns, length - start)
@@ -58,19 +59,20 @@ def apply_recipe(
                 walk(first_row + row, constant(0), length, own)
 
 
-def _by_element(factors: Memory, frame: Frame, tile: Tile, width: int | Width) -> Memory:
+def _by_element(factors: Memory, frame: Frame, tile: Tile, width: Width) -> Memory:
     """A band's factors, with one entry for each element of a run."""
     tiling, lanes = frame.tiling, _COPIED_AT_ONCE
     spread = scratch(factors.kind, tiling.longest_run)
     # Each store may spill over its end, where the next one starts.
-    if width is Width.SPREAD:
+    if width.columns != 1:
+        columns = width.columns or tiling.block_columns
         with each(0, tile.blocks) as block:
             copies = factors.load(block).repeat(lanes)
-            with each(0, tiling.block_columns, lanes) as at:
-                spread.store(block * tiling.block_columns + at, copies)
+            with each(0, columns, lanes) as at:
+                spread.store(block * columns + at, copies)
         factors = spread
     folds = tiling.fold > 1
-    first = int(width is Width.SPREAD)
+    first = int(width.columns != 1)
     with when(folds), each(first, tiling.fold) as row, each(0, tile.columns, lanes) as at:
         spread.store(row * tile.columns + at, factors.load(at, lanes))
     return choose(folds, spread, factors)

@@ -7,7 +7,7 @@ from ..codegen.values import Value
 from .applying import apply_recipe
 from .factoring import find_factors
 from .frame import read_frame
-from .measuring import measure_blocks, measure_columns
+from .measuring import measure_tile
 from .operands import Part, Role
 from .recipe import Recipe
 from .rows import Window, rows_in_place
@@ -22,22 +22,18 @@ class Loop:
     recipe: Recipe
     parts: tuple[Part, ...]
     constants: tuple[str, ...]
-    width: int | Width
+    width: Width
 
     def emit(self, job: Value, first_task: Value, end_task: Value) -> None:
         frame = read_frame(job, self.parts, self.constants)
         tiling, measure = frame.tiling, self.recipe.measure()
-        width = self.width if isinstance(self.width, int) else tiling.block_columns
+        width = self.width.columns or tiling.block_columns
         windows = [Window(operand) for operand in frame.playing(Role.SOURCE, Role.ROW_VALUE)]
 
         def visit(tile: Tile) -> None:
             sources = [window.open(tile) for window in windows]
             walked = tile.flattened(tiling.flat.differs(0))
-            measured = None
-            if measure and self.width == 1:
-                measured = measure_columns(measure, sources[0], walked, tiling)
-            elif measure:
-                measured = measure_blocks(measure, sources[0], walked, tiling, width)
+            measured = measure and measure_tile(measure, sources[0], walked, tiling, width)
             factors = find_factors(self.recipe, frame, tile, measured)
             for target in frame.playing(Role.TARGET):
                 results = rows_in_place(target, tile)

@@ -1,6 +1,5 @@
 """What can be taken of a block. For each, zero bits change nothing."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from ....ops.formats import BFLOAT16, FLOAT16, FLOAT64, bits_dtype
 from ....registry import DType
-from ..codegen.values import F32, F64, I32, Kind, Value, join, maximum, where, width
+from ..codegen.values import F32, F64, I32, Kind, Value, join, maximum, pairwise, where, width
 from ..formats.decode import decode
 from ..formats.stored import Stored, storage_kind, working_kind
 
@@ -93,11 +92,3 @@ class Sum:
 
 
 Measure: TypeAlias = Peak | Sum
-
-
-def pairwise(combine: Callable[[Value, Value], Value], parts: Sequence[Value]) -> Value:
-    """Combine as a balanced tree, whose steps don't wait for each other."""
-    if len(parts) == 1:
-        return parts[0]
-    middle = len(parts) // 2
-    return combine(pairwise(combine, parts[:middle]), pairwise(combine, parts[middle:]))

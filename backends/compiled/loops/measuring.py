@@ -15,13 +15,14 @@ from ..codegen.values import (
     is_finite,
     lane_numbers,
     minimum,
+    pairwise,
     where,
 )
 from ..formats.stored import Stored
-from .measures import Measure, pairwise
+from .measures import Measure
 from .rows import Rows
 from .tiles import Tile, ceiling
-from .tiling import Tiling
+from .tiling import NARROW_BLOCK, Tiling
 
 _BLOCKS_FINISHED_AT_ONCE = 8
 _VECTORS_AT_ONCE = 8
@@ -29,7 +30,45 @@ _ROWS_AT_ONCE = 4
 _COLUMNS_AT_ONCE = 32
 
 
-def measure_columns(measure: Measure, x: Rows, tile: Tile, tiling: Tiling[Value]) -> Memory:
+def measure_tile(
+    measure: Measure, x: Rows, tile: Tile, tiling: Tiling[Value], width: Index
+) -> Memory:
+    """The measure of each block, band after band."""
+    if isinstance(width, Value) or width > NARROW_BLOCK:
+        return _measure_wide(measure, x, tile, tiling, width)
+    if width > 1:
+        return _measure_narrow(measure, x, tile, tiling, width)
+    return _measure_columns(measure, x, tile, tiling)
+
+
+def _measure_narrow(
+    measure: Measure, x: Rows, tile: Tile, tiling: Tiling[Value], width: int
+) -> Memory:
+    """Blocks of a few columns, one block in each lane."""
+    measured = scratch(measure.kind(x.part.dtype), tiling.most_blocks)
+    with each(0, tile.bands) as band:
+        totals, first_row = measured.at(band * tile.blocks), band * tiling.block_rows
+        with each(0, tile.blocks, _COLUMNS_AT_ONCE) as at:
+            totals.store(at, constant(0, totals.kind, _COLUMNS_AT_ONCE))
+        with each(first_row, minimum(first_row + tiling.block_rows, tile.rows)) as row:
+            line, whole_blocks = x.row(row), tile.columns // width
+
+            def add(block: Value, parts: list[Value]) -> None:
+                terms = [measure.terms(Stored(bits, x.part.dtype)) for bits in parts]
+                so_far = totals.load(block, parts[0].lanes)
+                totals.store(block, pairwise(measure.combine, [so_far, *terms]))
+
+            def add_blocks(block: Value, lanes: int) -> None:
+                bits = line.load(block * width, lanes * width).bits
+                add(block, [bits.pick(range(k, bits.lanes, width)) for k in range(width)])
+
+            sweep(whole_blocks, add_blocks, (16, 1))
+            with each(whole_blocks * width, tile.columns) as column:
+                add(whole_blocks, [line.load(column, 1).bits])
+    return measured
+
+
+def _measure_columns(measure: Measure, x: Rows, tile: Tile, tiling: Tiling[Value]) -> Memory:
     """Blocks one column wide. Rows that are folded into one run are added up apart, then merged."""
     kind, fold = measure.kind(x.part.dtype), tiling.fold
     with in_prologue():
@@ -73,7 +112,7 @@ def _merge_folds(measure: Measure, totals: Memory, columns: Value, fold: Value) 
         totals.store(at, where(inside, total.get(), first))
 
 
-def measure_blocks(
+def _measure_wide(
     measure: Measure, x: Rows, tile: Tile, tiling: Tiling[Value], width: Index
 ) -> Memory:
     """Wider blocks. Each is first condensed to one vector, and several are finished together."""

@@ -64,7 +64,11 @@ def for_tiles_of(task: Value, frame: Frame, width: Index, visit: Callable[[Tile]
     if not frame.playing(Role.GROUP_ENDS):
         visit_rows(first_band, first_band * tiling.block_rows, tiling.rows)
         return
-    with each(_group_of(first_band, frame), _group_of(end_band - 1, frame) + 1) as group:
+    next_group = Variable(_group_of(first_band, frame))
+    # The band after the last is where one more group would start.
+    with as_long_as(lambda: _start_band(next_group.get(), frame) < end_band):
+        group = next_group.get()
+        next_group.set(group + 1)
         start_row, end_row = _start_row(group, frame), _start_row(group + 1, frame)
         own_band = _start_band(group, frame)
         band = maximum(first_band, own_band)

@@ -12,7 +12,9 @@ from .operands import Grid, Part, Role
 Word = TypeVar("Word")
 
 # Block widths that get code of their own, with no loop inside a block.
-_COMPILED_WIDTHS = (1, 16, 32, 64, 128, 256)
+_COMPILED_WIDTHS = (16, 32, 64, 128, 256)
+NARROW_BLOCK = 8
+_WORTH_COMPILING_FOR = 1 << 14
 _WHOLE_ROW = 1 << 60
 # Shorter runs than this spend too much of their time in their tails.
 SHORT_RUN = 64
@@ -28,11 +30,20 @@ _ROWS_SHARING_FACTORS = 32
 LARGEST_WINDOW_BYTES = 1 << 19
 
 
-class Width(Enum):
-    """Ways to handle blocks whose width has no code of its own."""
+class Walk(Enum):
+    """How an element finds the factors of its block."""
 
-    SPREAD = auto()  # copy each block's factors out to its elements
-    SEGMENTED = auto()  # a loop for each block
+    INDEXED = auto()  # by its position, since the width is a power of two
+    SPREAD = auto()  # in a copy that has an entry for each element
+    SEGMENTED = auto()  # by a loop for each block
+
+
+@dataclass(frozen=True)
+class Width:
+    """What is fixed at compile time of a block's width. `columns` is None if it is not."""
+
+    walk: Walk
+    columns: int | None = None
 
 
 class Tiling(NamedTuple, Generic[Word]):
@@ -91,34 +102,31 @@ class Placed:
         )
 
 
-def cut(grid: Grid, operands: Sequence[Placed], measures: bool) -> tuple[Tiling[int], int | Width]:
+def cut(grid: Grid, operands: Sequence[Placed], measures: bool) -> tuple[Tiling[int], Width]:
     """The tiling of a grid, and the width to compile for. Measured blocks are never split."""
     rows, columns = grid.rows, grid.columns
     block_rows = fitted_block_size(rows, grid.block_rows)
-    block_columns = max(1, min(grid.block_columns, columns))
-    grid = grid._replace(block_rows=block_rows, block_columns=block_columns)
+    grid = grid._replace(block_rows=block_rows, block_columns=min(grid.block_columns, columns))
     sources = [each for each in operands if each.part.role in (Role.SOURCE, Role.ROW_VALUE)]
     tile_rows, tile_columns = _tile_shape(grid, sources, measures)
 
-    full_width = tile_columns >= columns
+    full_width = tile_columns == columns
     dense = full_width and all(each.needs_window or each.rows_adjoin for each in sources)
     per_block = [each for each in operands if each.part.role is Role.PER_BLOCK]
     dense_blocks = full_width and all(_bands_adjoin(each, grid) for each in per_block)
-    flat = dense and dense_blocks and block_rows == 1 < rows and columns % block_columns == 0
+    flat = dense and dense_blocks and block_rows == 1 < rows and columns % grid.block_columns == 0
+    block_columns = grid.block_columns if flat or grid.block_columns < columns else _WHOLE_ROW
     fold = 1
-    if block_columns >= columns and not flat:
-        block_columns, fold = _WHOLE_ROW, block_rows if dense else 1
-    width = _width(block_columns)
-    if width in (1, Width.SPREAD) and dense and columns < _NARROW_ROW and not flat:
-        fold = 1 if measures and width is Width.SPREAD else min(block_rows, _ROWS_FOLDED)
+    if dense and block_columns == _WHOLE_ROW:
+        fold = block_rows
+    elif dense and columns < _NARROW_ROW and (block_columns == 1 or not measures):
+        fold = 1 if block_columns >= SHORT_RUN else min(block_rows, _ROWS_FOLDED)
+    width = _width(block_columns, grid, folds=fold > 1)
 
     blocks = block_count(tile_columns, block_columns)
-    most_blocks = _MOST_MEASURED_BLOCKS if measures and width != 1 else _MOST_FACTORS
-    if flat and width is Width.SPREAD:
-        most_blocks = min(most_blocks, _MOST_FACTORS // block_columns)
+    most_blocks = _most_blocks(block_columns, measures)
     tile_bands = max(1, min(tile_rows // block_rows, most_blocks // blocks))
-    if tile_rows >= block_rows:
-        tile_rows = tile_bands * block_rows
+    tile_rows = min(tile_rows, tile_bands * block_rows, max(rows, 1))
     slices = block_count(min(block_rows, max(rows, 1)), tile_rows)
     bands = grid.block_shape[1]
     longest_run = (tile_bands if flat else fold) * tile_columns + block_columns
@@ -131,7 +139,7 @@ def cut(grid: Grid, operands: Sequence[Placed], measures: bool) -> tuple[Tiling[
         bands=bands,
         tile_bands=tile_bands,
         slices=slices,
-        tile_rows=min(tile_rows, max(rows, 1)),
+        tile_rows=tile_rows,
         tile_columns=tile_columns,
         row_tiles=block_count(bands, tile_bands) * slices,
         column_tiles=block_count(columns, tile_columns),
@@ -139,15 +147,24 @@ def cut(grid: Grid, operands: Sequence[Placed], measures: bool) -> tuple[Tiling[
         flat=int(flat),
         dense_blocks=int(dense_blocks),
         most_blocks=tile_bands * blocks,
-        longest_run=longest_run if width in (1, Width.SPREAD) else 0,
+        longest_run=longest_run if width.walk is Walk.SPREAD else 0,
     )
     return tiling, width
 
 
-def _width(block_columns: int) -> int | Width:
-    if block_columns in _COMPILED_WIDTHS:
-        return block_columns
-    return Width.SPREAD if block_columns < SHORT_RUN else Width.SEGMENTED
+def _width(columns: int, grid: Grid, folds: bool) -> Width:
+    is_large = math.prod(grid.shape) >= _WORTH_COMPILING_FOR
+    known = columns in (1, *_COMPILED_WIDTHS) or (columns <= NARROW_BLOCK and is_large)
+    if known and columns > 1 and columns.bit_count() == 1 and not folds:
+        return Width(Walk.INDEXED, columns)
+    return Width(Walk.SPREAD if columns < SHORT_RUN else Walk.SEGMENTED, columns if known else None)
+
+
+def _most_blocks(columns: int, measures: bool) -> int:
+    """How many blocks of this width a tile may hold, so that its scratch stays small."""
+    spreads = columns < SHORT_RUN and columns not in _COMPILED_WIDTHS
+    most = _MOST_FACTORS // columns if spreads else _MOST_FACTORS
+    return min(most, _MOST_MEASURED_BLOCKS) if measures and columns > NARROW_BLOCK else most
 
 
 def _bands_adjoin(operand: Placed, grid: Grid) -> bool:
@@ -160,7 +177,7 @@ def _tile_shape(grid: Grid, sources: Sequence[Placed], measures: bool) -> tuple[
     itemsize = max((each.itemsize for each in sources), default=8)
     transposed = any(each.transposed and each.needs_window for each in sources)
     by_column = grid.block_columns < SHORT_RUN and grid.block_columns < grid.columns
-    height = min(grid.block_rows, max(grid.rows, 1))
+    height = min(grid.block_rows, max(grid.rows // (grid.groups or 1), 1))
     if not measures:
         height = min(height, _ROWS_SHARING_FACTORS) if by_column else 1
     if transposed or height > 1:
@@ -175,10 +192,7 @@ def _tile_shape(grid: Grid, sources: Sequence[Placed], measures: bool) -> tuple[
     if measures or grid.block_columns < grid.columns:
         unit = grid.block_columns
         unit = math.lcm(unit, SHORT_RUN) if unit < SHORT_RUN else unit
-        if _width(grid.block_columns) in (1, Width.SPREAD):
-            wanted = min(wanted, _MOST_FACTORS)
-        if grid.block_columns > 1:
-            wanted = min(wanted, _MOST_MEASURED_BLOCKS * grid.block_columns)
+        wanted = min(wanted, _most_blocks(grid.block_columns, measures) * grid.block_columns)
     units = block_count(max(grid.columns, 1), unit)
     per_tile = block_count(units, block_count(units, max(1, wanted // unit)))
     columns = min(per_tile * unit, max(grid.columns, 1))
