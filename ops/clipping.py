@@ -6,8 +6,6 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..registry import Tensor, as_dtype, to_host
 from .arguments import as_real
 from .elementwise import cast, multiply
@@ -34,7 +32,7 @@ def clip_by_norm(x: Tensor, max_norm: float, *, device: Any = None) -> Tensor:
     This is `clip_by_global_norm` for one tensor, and treats overflow, NaN and infinity alike.
     """
     limit = _as_limit("clip_by_norm: max_norm", max_norm)
-    return _clip({"clip_by_norm: x": x}, limit, device).gradients[0]
+    return _clip([x], "clip_by_norm: x", limit, device)[0][0]
 
 
 def clip_by_global_norm(xs: Iterable[Tensor], clip_norm: float, *, device: Any = None) -> Clipped:
@@ -56,25 +54,28 @@ def clip_by_global_norm(xs: Iterable[Tensor], clip_norm: float, *, device: Any =
         raise TypeError(
             f"clip_by_global_norm: xs must be a list of tensors, not {type(xs).__name__}"
         )
-    return _clip({f"clip_by_global_norm: xs[{i}]": x for i, x in enumerate(xs)}, limit, device)
+    return Clipped(*_clip(list(xs), "clip_by_global_norm: xs[{}]", limit, device))
 
 
 def _as_limit(name: str, value: Any) -> float:
+    if type(value) is float and value > 0:
+        return value
     limit = as_real(name, value, -math.inf, math.inf)
     if limit <= 0:
         raise ValueError(f"{name} must be positive, not {value}")
     return limit
 
 
-def _clip(gradients: Mapping[str, Tensor], limit: float, device: Any) -> Clipped:
-    """Clip the gradients, each keyed by how an error should name it."""
-    xs = list(gradients.values())
+def _clip(xs: list[Tensor], name: str, limit: float, device: Any) -> tuple[list[Tensor], float]:
+    """Clip the gradients. `name`, formatted with an index, is what an error calls one of them."""
     # The norm is root * 2^exponent, since that of finite float64 gradients can overflow.
-    root, exponent = _root([_square(name, x, device) for name, x in gradients.items()]), 0
+    root, exponent = _root(_squares(xs, name, device)), 0
     if not _LEAST_TRUSTED_SUM <= root * root < math.inf:
         root, exponent = _rescaled_norm(xs, device)
-    with np.errstate(over="ignore", under="ignore"):
-        norm = float(np.ldexp(root, exponent))
+    try:
+        norm = math.ldexp(root, exponent)
+    except OverflowError:
+        norm = math.inf
 
     if not math.isfinite(root):
         factor, shift = math.nan, 0
@@ -84,16 +85,19 @@ def _clip(gradients: Mapping[str, Tensor], limit: float, device: Any) -> Clipped
         limit_fraction, limit_exponent = math.frexp(limit)
         factor, shift = math.frexp(limit_fraction / root)
         shift += limit_exponent - exponent
-    return Clipped([_scale(x, factor, shift, device) for x in xs], norm)
+    return _scale(xs, factor, shift, device), norm
 
 
-def _square(name: str, x: Tensor, device: Any) -> Tensor:
-    try:
-        return squared_l2_norm(x, device=device)
-    except (TypeError, ValueError) as error:
-        if type(error) not in (TypeError, ValueError):
-            raise
-        raise type(error)(f"{name}: {error}") from None
+def _squares(xs: list[Tensor], name: str, device: Any) -> list[Tensor]:
+    squares = []
+    for index, x in enumerate(xs):
+        try:
+            squares.append(squared_l2_norm(x, device=device))
+        except (TypeError, ValueError) as error:
+            if type(error) not in (TypeError, ValueError):
+                raise
+            raise type(error)(f"{name.format(index)}: {error}") from None
+    return squares
 
 
 def _read(scalars: list[Tensor]) -> list[float]:
@@ -115,7 +119,7 @@ def _rescaled_norm(xs: list[Tensor], device: Any) -> tuple[float, int]:
     if not 0 < peak < math.inf:
         return peak, 0
     exponent = math.frexp(peak)[1]
-    near_one = (_scale(_with_range(x, device), 1.0, -exponent, device) for x in xs)
+    near_one = (_scale([_with_range(x, device)], 1.0, -exponent, device)[0] for x in xs)
     return _root([squared_l2_norm(x, device=device) for x in near_one]), exponent
 
 
@@ -125,10 +129,11 @@ def _with_range(x: Tensor, device: Any) -> Tensor:
     return cast(x, dtype=FLOAT32, device=device) if is_half else x
 
 
-def _scale(x: Tensor, factor: float, shift: int, device: Any) -> Tensor:
-    """`x * factor * 2^shift`, in several steps where float32 cannot hold that multiplier."""
+def _scale(xs: list[Tensor], factor: float, shift: int, device: Any) -> list[Tensor]:
+    """Each `x * factor * 2^shift`, in several steps where float32 cannot hold that multiplier."""
     while abs(shift) > _LARGEST_SHIFT:
         step = _LARGEST_SHIFT if shift > 0 else -_LARGEST_SHIFT
-        x = multiply(x, 2.0**step, device=device)
+        xs = _scale(xs, 1.0, step, device)
         shift -= step
-    return multiply(x, math.ldexp(factor, shift), device=device)
+    multiplier = math.ldexp(factor, shift)
+    return [multiply(x, multiplier, device=device) for x in xs]
