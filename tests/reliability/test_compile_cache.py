@@ -100,3 +100,7 @@ def test_code_left_by_an_older_opyard_is_not_used(install, tmp_path):
     assert multiply(tmp_path / "cache", **options) == "[3.5, 2.0, 8.0]\n"
     values.write_text(source)
     assert multiply(tmp_path / "cache", **options) == RIGHT
+
+
+def test_numba_s_switch_for_debugging_other_code_does_no_harm(tmp_path):
+    assert multiply(tmp_path, NUMBA_DISABLE_JIT=1) == RIGHT
