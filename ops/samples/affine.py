@@ -39,7 +39,7 @@ _SHARED = {
 }
 _VALUES = {"scales": SCALE_KINDS, "kind": ("mixed", "ordinary")}
 _LARGE = (
-    {"shape": (264, 256), "axis": None, "block_size": 0},
+    {"shape": (512, 256), "axis": None, "block_size": 0},
     {"shape": (1031, 1021), "axis": None, "block_size": 0},
     {"shape": (66_001, 3), "axis": 0, "block_size": 0},
     {"shape": (2, 66_001), "axis": 1, "block_size": 0},
@@ -93,7 +93,7 @@ def _quantize(source: DType, rng: Rng, shape: Shape, kind: str, **choices: Any) 
     settings={**_SHARED, "dtype": (None, *FLOATS)},
     values=_VALUES,
     large=_LARGE,
-    budget=12,
+    budget=40,
 )
 def _dequantize(codes: DType, rng: Rng, shape: Shape, kind: str, **choices: Any) -> list[Any]:
     scale, zero_point, _ = _parameters(rng, shape, codes, FLOAT64, choices)

@@ -7,7 +7,7 @@ import numpy as np
 from ...registry import Array, DType, register_samples
 from ..arguments import as_dst_type
 from ..block import block_dequant, dynamic_block_quant, grouped_dynamic_block_quant
-from ..formats import BLOCK_CODES, FLOAT32, FLOATS, largest
+from ..formats import BLOCK_CODES, FLOAT32, FLOATS, INT8, largest
 from ..layout import Shape, block_scale_shape, row_blocks
 from .grids import grid_of
 from .peaks import BLOCK_KINDS, edges_of, peaked_blocks
@@ -47,6 +47,13 @@ _LARGE: tuple[dict[str, Any], ...] = (
     {"shape": (66_001, 3), "row_block_size": 1, "col_block_size": 128},
     {"shape": (2, 66_001), "row_block_size": 1, "col_block_size": 128},
 )
+# Their running total doesn't fit the list's own dtype.
+_COUNTS_THAT_WRAP = {
+    "shape": (301, 9),
+    "grouping": "many",
+    "group_list_type": 1,
+    "list_dtype": INT8,
+}
 
 
 def _group_list(rng: Rng, rows: int, row_block_size: int, choices: dict[str, Any]) -> Array:
@@ -91,7 +98,7 @@ register_samples(
     settings={**_QUANTIZE, "group_list_type": (0, 1), "list_dtype": _LIST_DTYPES},
     values={"kind": BLOCK_KINDS, "grouping": _GROUPINGS},
     shapes=_SHAPES,
-    large=_LARGE,
+    large=(*_LARGE, _COUNTS_THAT_WRAP),
     budget=40,
 )(_quantize)
 
@@ -116,7 +123,7 @@ def _stored_scales(rng: Rng, dtype: DType, shape: Shape, kind: str) -> Array:
     },
     values={"scales": (*SCALE_KINDS, "spoilt"), "kind": ("mixed", "finite")},
     shapes=_SHAPES,
-    large=_LARGE,
+    large=(*_LARGE, _COUNTS_THAT_WRAP),
 )
 def _dequantize(codes: DType, rng: Rng, shape: Shape, kind: str, **choices: Any) -> list[Any]:
     height, width = _block_sizes(choices)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...registry import Array, DType, as_dtype, register_samples
 from ..elementwise import cast, multiply
-from ..formats import CAST_TARGETS, FLOAT8S, FLOAT_FORMATS, FLOATS, HIFLOAT8, bits_dtype
+from ..formats import CAST_TARGETS, FLOAT8S, FLOAT32, FLOAT_FORMATS, FLOATS, HIFLOAT8, bits_dtype
 from ..layout import Shape
 from ..norms import squared_l2_norm_grad
 from .grids import grid_of
@@ -23,9 +23,7 @@ _CONVERSIONS = (
 _FACTOR_KINDS = (*SCALE_KINDS, "inf", "nan")
 
 
-@register_samples(
-    cast, settings={"conversion": _CONVERSIONS}, values={"kind": ("mixed", "finite")}, budget=12
-)
+@register_samples(cast, settings={"conversion": _CONVERSIONS}, values={"kind": ("mixed", "finite")})
 def _around_ties(source: DType, rng: Rng, shape: Shape, kind: str, dtype: Any) -> list[Array]:
     others = sample_values(rng, source, (1100,), kind)
     if source.itemsize == 1:
@@ -52,19 +50,23 @@ def _two_tensors(dtype: DType, rng: Rng, shape: Shape, y_shape: Shape, kind: str
 def _tensor_and_factor(
     dtype: DType, rng: Rng, shape: Shape, kind: str, factor: str, factor_dtype: DType | None
 ) -> list[Array]:
-    by = _factor(rng, factor_dtype or dtype, factor)
-    x = sample_values(rng, dtype, shape, kind)
-    if FLOAT_FORMATS[dtype].bits == 16 and factor == "ordinary" and x.size:
-        # Products just off a tie, which rounding to float32 first puts on it.
-        tie = 1 + rng.choice([1, 3]) * 2.0 ** -(FLOAT_FORMATS[dtype].mantissa_bits + 1)
-        x.flat[rng.integers(x.size)] = multiplicand = rng.choice([3, 5, 7, 11, 13])
-        by = convert(np.full(by.shape, tie / multiplicand), by.dtype)
-    return [x, by]
+    if factor == "double rounding":
+        return _just_past_a_tie(dtype, shape)
+    return [sample_values(rng, dtype, shape, kind), _factor(rng, factor_dtype or dtype, factor)]
+
+
+def _just_past_a_tie(dtype: DType, shape: Shape) -> list[Array]:
+    """A product that float32 rounds onto a tie of a 16-bit dtype, and one rounding would not."""
+    tie = 1 + 2.0 ** -(min(FLOAT_FORMATS[dtype].mantissa_bits, 10) + 1)
+    odd = np.arange(3, 64, 2)
+    factors = (tie / odd).astype(FLOAT32)
+    found = ((odd * factors > tie) & ((odd * factors).astype(FLOAT32) == tie)).argmax()
+    return [np.full(shape, odd[found]).astype(dtype), np.array(factors[found])]
 
 
 for _op in (multiply, squared_l2_norm_grad):
     register_samples(
         _op,
         settings={"factor_dtype": (None, *FLOATS)},
-        values={"factor": _FACTOR_KINDS, "kind": ("mixed", "ordinary")},
+        values={"factor": (*_FACTOR_KINDS, "double rounding"), "kind": ("mixed", "ordinary")},
     )(_tensor_and_factor)

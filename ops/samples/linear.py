@@ -43,9 +43,9 @@ _CODES: tuple[dict[str, Any], ...] = (
 )
 _OTHER_LENGTHS = tuple({"bit_length": bits} for bits in range(2, 16))
 _AXES = (None, 0, 1, 2, -1)
-_ZERO_POINTS = (None, "each", "one")
+_ZERO_POINTS = (None, "each", "one", "float")
 _LARGE = (
-    {"shape": (264, 256), "quant_axis": None},
+    {"shape": (512, 256), "quant_axis": None},
     {"shape": (1031, 1021), "quant_axis": None},
     {"shape": (66_001, 3), "quant_axis": 0},
     {"shape": (3, 66_001), "quant_axis": 0},
@@ -66,14 +66,14 @@ def _grid(codes: CodeRange) -> Grid:
 
 
 def _zero_points(rng: Rng, form: str | None, scale: Array, codes: CodeRange, stored: DType) -> Any:
-    """Whole numbers in the codes' dtype or, one time in four, in float32."""
+    """Whole numbers in the codes' dtype or in float32: one for each scale, or one in all."""
     if form is None:
         return None
-    dtype = FLOAT32 if rng.integers(4) == 0 else stored
+    dtype = FLOAT32 if form == "float" else stored
     least = INTEGER_FORMATS[dtype].min if dtype in INTEGER_FORMATS else -largest(dtype)
     numbers = np.array([1, 3, 5, -3, 2, codes.qmin, codes.qmax // 2 + 1])
     pool = numbers.clip(max(least, -(2**31)), min(largest(dtype), 2**31)).astype(dtype)
-    return mix(rng, scale.shape if form == "each" else one_element(rng), pool)
+    return mix(rng, one_element(rng) if form == "one" else scale.shape, pool)
 
 
 def _parameters(
@@ -123,7 +123,7 @@ def _quantize(source: DType, rng: Rng, shape: Shape, kind: str, **choices: Any) 
     },
     values={"scales": SCALE_KINDS, "kind": ("mixed", "ordinary")},
     large=_LARGE,
-    budget=12,
+    budget=40,
 )
 def _dequantize(stored: DType, rng: Rng, shape: Shape, kind: str, **choices: Any) -> list[Any]:
     scale, zero_point, _ = _parameters(rng, shape, stored, FLOAT64, choices)

@@ -3,11 +3,21 @@
 import numpy as np
 
 from ...registry import Array, DType, register_samples
-from ..formats import LOGICAL_INPUTS
+from ..formats import E4M3FN, E5M2FNUZ, E8M0, FLOATS
 from ..layout import Shape
 from ..logical import logical_and, logical_not, logical_or, logical_xor
 from .shapes import BROADCASTS, LARGE_BROADCASTS
 from .values import Rng, any_bits, mix, ordinary, specials
+
+# One dtype for each width, and each way of being zero.
+_OTHER_DTYPES = (
+    None,
+    *map(np.dtype, ("bool", "int4", "uint8", "int16", "int32", "int64", "complex64", "complex128")),
+    *FLOATS,
+    E4M3FN,
+    E5M2FNUZ,
+    E8M0,
+)
 
 
 def _truths(rng: Rng, dtype: DType, shape: Shape) -> Array:
@@ -32,8 +42,7 @@ def _two_sides(
 for _op in (logical_and, logical_or, logical_xor):
     register_samples(
         _op,
-        settings={"y_dtype": (None, *LOGICAL_INPUTS)},
+        settings={"y_dtype": _OTHER_DTYPES},
         shapes=BROADCASTS,
         large=LARGE_BROADCASTS,
-        budget=8,
     )(_two_sides)

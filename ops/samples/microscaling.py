@@ -48,7 +48,7 @@ SHAPES: tuple[Shape, ...] = (
     (3, 0, 2),
     (2, 0),
 )
-LARGE: tuple[Shape, ...] = ((264, 256), (2, 66_002), (66_001, 2), (1031, 1022))
+LARGE: tuple[Shape, ...] = ((512, 256), (2, 66_002), (66_001, 2), (1031, 1022))
 
 _ELEMENTS = tuple({"dst_type": element} for element in (E2M1, *MX_ELEMENTS))
 _RULES = {"scale_rule": SCALE_RULES, "round_mode": ROUND_MODES}
@@ -119,7 +119,7 @@ def stored_codes(rng: Rng, codes: DType, shape: Shape) -> Array:
     values={"exponents": ("any", "modest", "ends")},
     shapes=SHAPES,
     large=LARGE,
-    budget=16,
+    budget=32,
 )
 def _dequantize(codes: DType, rng: Rng, shape: Shape, exponents: str, **attrs: Any) -> list[Array]:
     elements = fp4_elements(codes, shape)

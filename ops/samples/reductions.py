@@ -22,7 +22,7 @@ _TERM_KINDS = ("positive", "signed", "equal", "spike", "huge", "tiny", "zeros", 
 # Equal terms round the same way at every step, so too narrow an accumulator drifts at once.
 _LONG_SUMS = (
     {"shape": (70_001,), "kind": "spike"},
-    {"shape": (264, 256), "kind": "positive"},
+    {"shape": (512, 256), "kind": "positive"},
     {"shape": (1031, 1021), "kind": "positive"},
     {"shape": (70_001,), "kind": "nan"},
     {"shape": (4_200_007,), "kind": "equal"},

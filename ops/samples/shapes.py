@@ -15,6 +15,7 @@ SHAPES: tuple[Shape, ...] = (
     (1024,),
     (4099,),
     (257,),
+    (127,),
     (33,),
     (7,),
     (1,),
@@ -28,7 +29,7 @@ SHAPES: tuple[Shape, ...] = (
 )
 
 # Past a 16-bit index: whole tiles, one long axis, many rows. Then past 2^20, where work is split.
-LARGE: tuple[Shape, ...] = ((264, 256), (70_001,), (66_001, 3), (1031, 1021))
+LARGE: tuple[Shape, ...] = ((512, 256), (70_001,), (66_001, 3), (1031, 1021))
 
 
 def broadcasts(pairs: Iterable[tuple[Shape, Shape]]) -> list[dict[str, Any]]:
@@ -57,7 +58,7 @@ BROADCASTS = broadcasts(
 
 LARGE_BROADCASTS = broadcasts(
     [
-        ((264, 256), (264, 256)),
+        ((512, 256), (512, 256)),
         ((66_001, 1), (3,)),
         ((2, 70_001), (70_001,)),
         ((1031, 1021), (1031, 1021)),

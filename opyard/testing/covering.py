@@ -18,12 +18,12 @@ class Covering:
     """A search over rows. `attempt` makes the case for a row, or None if it isn't accepted."""
 
     def __init__(
-        self, sizes: Mapping[str, int], attempt: Callable[[Row], Case | None], seed: int
+        self, sizes: Mapping[str, int], attempt: Callable[[Row], Case | None], random: Random
     ) -> None:
         self.options = {factor: list(range(size)) for factor, size in sizes.items()}
         self.accepted: list[Row] = []
         self._attempt = attempt
-        self._random = Random(seed)
+        self._random = random
         self._tried_pairs: Counter[frozenset[tuple[str, int]]] = Counter()
 
     def start(self, last_resorts: Iterable[Row]) -> Case | None:

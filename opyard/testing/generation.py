@@ -8,9 +8,8 @@ from random import Random
 
 import numpy as np
 
-from ..ops.samples.values import Rng
-from ..registry import Device, Kernel, OpyardError, dtype_name
-from ..registry.samples import Sampler, samplers
+from ..registry import Device, Kernel, OpyardError, dtype_name, kernels
+from ..registry.samples import samplers
 from ..registry.schema import schema_of
 from .building import SHAPE, Builder
 from .case import LARGE_CASE, Case
@@ -21,6 +20,12 @@ from .layouts import CONTIGUOUS, LAYOUTS, makes_a_difference
 # Cases of more elements than this are too slow to repeat with other settings and layouts.
 _COSTLY = 1 << 18
 _LARGE_TRIES = 4
+# A fault in a layout may not show in fewer elements than this.
+_TELLING_SIZE = 30
+_COMMON_LAYOUTS = ("transposed", "stepped")
+# A function that serves more dtypes than this spreads the work over them: each dtype still gets
+# every option, but they share out the combinations.
+_DTYPES_AT_FULL_BUDGET = 2
 
 
 class NoCasesError(OpyardError):
@@ -34,66 +39,77 @@ def cases_for(kernel: Kernel, seed: int = 0, *, layouts: bool = True) -> Iterato
     """
     key = zlib.crc32(f"{kernel.op} {dtype_name(kernel.dtype)}".encode())
     rng = np.random.default_rng([seed, key])
+    random, share = Random(int(rng.integers(2**32))), _share_of_the_work(kernel)
     declared = list(samplers.get(kernel.op, {}).values()) or [generic_sampler(schema_of(kernel.op))]
-    builders = [Builder(kernel, sampler, rng) for sampler in declared]
     repeatable, count = [], 0
-    for sampler, builder in zip(declared, builders, strict=True):
-        for case in _sampled(sampler, builder, rng):
+    for sampler in declared:
+        builder = Builder(kernel, sampler, rng)
+        for case in _sampled(builder, round(sampler.budget * share), random):
             count += 1
             repeatable += [case] if case.size <= _COSTLY else []
             yield case
     if count == 0:
-        raise NoCasesError(f"it takes none of the op's cases: {builders[0].first_objection}")
+        raise NoCasesError(f"it takes none of the op's cases: {builder.first_objection}")
     if layouts and Device(kernel.backend).runtime is None:
-        yield from _in_other_layouts(kernel, repeatable, Random(int(rng.integers(2**32))))
+        yield from _in_other_layouts(kernel, repeatable, round(3 * share), random)
 
 
-def _sampled(sampler: Sampler, builder: Builder, rng: Rng) -> Iterator[Case]:
-    """Settings first, on the roomiest shape. The later stages reuse those that were accepted,
-    since a new combination of them may have to be compiled."""
+def _share_of_the_work(kernel: Kernel) -> float:
+    siblings = sum(each.function is kernel.function for each in kernels(kernel.op, kernel.backend))
+    return _DTYPES_AT_FULL_BUDGET / max(siblings, _DTYPES_AT_FULL_BUDGET)
+
+
+def _sampled(builder: Builder, budget: int, random: Random) -> Iterator[Case]:
+    """Settings on the first shape, then values, then shapes, then the large ones.
+
+    The later stages reuse the settings of the first, since new ones may have to be compiled.
+    """
     sizes = {factor: len(options) for factor, options in builder.factors.items()}
     large = [{SHAPE: index} for index in range(len(builder.shapes), sizes[SHAPE])]
-    covering = Covering({**sizes, SHAPE: len(builder.shapes)}, builder, int(rng.integers(2**32)))
+    covering = Covering({**sizes, SHAPE: len(builder.shapes)}, builder, random)
     if (first := covering.start(last_resorts=large)) is None:
         return
     yield first
-    yield from covering.vary(list(builder.settings), covering.accepted[:1], sampler.budget)
+    yield from covering.vary(list(builder.settings), covering.accepted[:1], budget)
     settings = list(covering.accepted)
-    yield from covering.vary(list(builder.values), settings, sampler.budget)
-    yield from covering.vary([*builder.values, SHAPE], settings, 2 * sampler.budget)
+    yield from covering.vary(list(builder.values), settings, budget)
+    yield from covering.vary([*builder.values, SHAPE], settings, 2 * budget)
 
-    turns = cycle(settings[1:])
+    turns, repeats = cycle(settings[1:]), budget // 8
     for shape in large:
         case = covering.first_of({**row, **shape} for row in settings[:_LARGE_TRIES])
         if case is None:
             continue
         yield case
-        others = islice(turns, _LARGE_TRIES if case.size <= _COSTLY else 0)
-        if again := covering.first_of({**row, **shape} for row in others):
-            yield again
+        if case.size <= _COSTLY and repeats:
+            repeats -= 1
+            if case := covering.first_of({**row, **shape} for row in islice(turns, _LARGE_TRIES)):
+                yield case
 
 
-def _in_other_layouts(kernel: Kernel, cases: Sequence[Case], random: Random) -> Iterator[Case]:
-    """Each tensor in each layout where that shows, alone or with the others; and some large."""
-    # A fault in a layout hides in an output that is empty, or nearly so.
-    small = [case for case in cases if 30 < case.size <= LARGE_CASE] or cases
+def _in_other_layouts(
+    kernel: Kernel, cases: Sequence[Case], repeats: int, random: Random
+) -> Iterator[Case]:
+    """Every tensor in every layout. In the common ones, it also goes alone, and is large."""
+    small = [case for case in cases if _TELLING_SIZE < case.size <= LARGE_CASE] or cases
     large = [case for case in cases if case.size > LARGE_CASE]
     key, tensors = schema_of(kernel.op).key, kernel.signature.tensors
+
+    def relaid(
+        pool: Sequence[Case], lead: str, names: Sequence[str], layout: str
+    ) -> Iterator[Case]:
+        for case in random.sample(pool, len(pool)):
+            if lead in case.tensors and makes_a_difference(case.tensors[lead], layout):
+                layouts = {name: layout for name in names if name in case.tensors}
+                if (other := replace(case, layouts=layouts)).objection(kernel) is None:
+                    yield other
+
     for layout in LAYOUTS:
-        if layout == CONTIGUOUS:
-            continue
-        for names in [*((name,) for name in tensors), (key, *tensors)]:
-            yield from islice(_relaid(kernel, small, names, layout, random), 1)
-        if layout in ("transposed", "stepped"):
-            yield from islice(_relaid(kernel, small, (key,), layout, random), 2)
-            yield from islice(_relaid(kernel, large, (key,), layout, random), 1)
-
-
-def _relaid(
-    kernel: Kernel, cases: Sequence[Case], names: Sequence[str], layout: str, random: Random
-) -> Iterator[Case]:
-    for case in random.sample(cases, len(cases)):
-        if names[0] in case.tensors and makes_a_difference(case.tensors[names[0]], layout):
-            relaid = replace(case, layouts={name: layout for name in names if name in case.tensors})
-            if relaid.objection(kernel) is None:
-                yield relaid
+        if layout != CONTIGUOUS:
+            yield from islice(relaid(small, key, tensors, layout), 1)
+        if layout in _COMMON_LAYOUTS:
+            yield from islice(relaid(large, key, [key], layout), min(repeats, 1))
+            yield from islice(relaid(small, key, [key], layout), repeats)
+        if layout in _COMMON_LAYOUTS or (layout != CONTIGUOUS and repeats):
+            for name in tensors:
+                yield from islice(relaid(small, name, [name], layout), 1)

@@ -25,9 +25,9 @@ def codes_of(quotients, dtype):
 @planted(
     "dynamic_block_quant",
     {
-        "bfloat16": "reciprocal, scale by reciprocal, min_scale is a floor, zero block has scale 1, "
-        "max skips nan, inf is capped, subnormal scale flushed, misses the last row, "
-        "batches share scales, blocks of 128 rows at most",
+        "bfloat16": "reciprocal, scale by reciprocal, min_scale is a floor, "
+        "zero block has scale 1, max skips nan, inf is capped, subnormal scale flushed, "
+        "misses the last row, batches share scales, blocks of 128 rows at most",
         "float16": "reciprocal",
     },
     limits={"dst_type": FP8},
@@ -66,8 +66,9 @@ def block_quant(fault, x, *, dst_type, row_block_size, col_block_size, min_scale
 @planted(
     "grouped_dynamic_block_quant",
     {
-        "float16": "padding unwritten, padding is zero, counts read as ends, stops at an empty group, "
-        "empty groups take no row, scales packed, counts wrap, 64 groups at most"
+        "float16": "padding unwritten, padding is zero, counts read as ends, "
+        "stops at an empty group, empty groups take no row, scales packed, counts wrap, "
+        "64 groups at most"
     },
 )
 def grouped(fault, x, group_list, *, row_block_size, col_block_size, group_list_type, out):
