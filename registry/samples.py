@@ -45,7 +45,7 @@ def register_samples(
 
     - `settings` lists the options for attributes, dtypes and optional tensors.
     - `values` lists options that only change the numbers in the tensors.
-    - `shapes` and `large` replace the usual shapes, and those too costly to combine with much.
+    - `shapes` and `large` replace the usual shapes, and those that are tried only once or twice.
     - `budget` is how many combinations of settings to try. Each option is tried in any case.
 
     An option may be a dict that makes several choices at once. List the most telling one first.

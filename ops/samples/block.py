@@ -19,7 +19,7 @@ _CODES = (
     {"dst_type": "hifloat8", "round_mode": "hybrid"},
 )
 _BLOCK_SIZES = {
-    "row_block_size": (1, 128, 2, 7, 32, 256, 512),
+    "row_block_size": (1, 128, 2, 7, 32, 64, 256, 512),
     "col_block_size": (128, 64, 5, 1, 32, 192, 256),
 }
 _QUANTIZE = {"codes": _CODES, **_BLOCK_SIZES, "min_scale": (0.0, 0.3, 1000.0, 0.0, 2.0**20)}

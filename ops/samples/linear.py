@@ -29,6 +29,7 @@ _RANGES: tuple[dict[str, Any], ...] = (
 # Every dtype of codes, with a range that it holds, and every bit length.
 _CODES: tuple[dict[str, Any], ...] = (
     *_RANGES,
+    *({"bit_length": bits} for bits in range(6, 16)),
     *({"dtype": name} for name in ("int8", "int4", "int16", "int32", "bfloat16", "float16")),
     *({"dtype": name} for name in ("float8_e4m3fn", "float8_e5m2", "float64", "float32")),
     {"dtype": "int8", "qmin": -127},
@@ -41,7 +42,6 @@ _CODES: tuple[dict[str, Any], ...] = (
         for bits in (8, 2, 4, 16, 32, 64)
     ),
 )
-_OTHER_LENGTHS = tuple({"bit_length": bits} for bits in range(2, 16))
 _AXES = (None, 0, 1, 2, -1)
 _ZERO_POINTS = (None, "each", "one", "float")
 _LARGE = (
@@ -50,6 +50,7 @@ _LARGE = (
     {"shape": (66_001, 3), "quant_axis": 0},
     {"shape": (3, 66_001), "quant_axis": 0},
     {"shape": (2, 66_001), "quant_axis": 1},
+    {"shape": (2, 3, 4, 5, 6), "quant_axis": 3},
 )
 
 
@@ -98,9 +99,9 @@ def _parameters(
         "zero_points": _ZERO_POINTS,
         "scale_dtype": (FLOAT32, *FLOATS),
     },
-    values={"scales": SCALE_KINDS, "kind": ("mixed", "ordinary"), "length": ({}, *_OTHER_LENGTHS)},
+    values={"scales": SCALE_KINDS, "kind": ("mixed", "ordinary")},
     large=_LARGE,
-    budget=64,
+    budget=72,
 )
 def _quantize(source: DType, rng: Rng, shape: Shape, kind: str, **choices: Any) -> list[Any]:
     stored = as_dtype(choices["dtype"] or working_dtype(source))

@@ -52,7 +52,7 @@ LARGE: tuple[Shape, ...] = ((512, 256), (2, 66_002), (66_001, 2), (1031, 1022))
 
 _ELEMENTS = tuple({"dst_type": element} for element in (E2M1, *MX_ELEMENTS))
 _RULES = {"scale_rule": SCALE_RULES, "round_mode": ROUND_MODES}
-_BLOCKS = {"axis": (-1, 0, 1, -2), "block_size": (MX_BLOCK_SIZE, 16, 7, 64, 1, 128)}
+_BLOCKS = {"axis": (-1, 0, 1, -2), "block_size": (MX_BLOCK_SIZE, 16, 7, 64, 1, 128, 1024)}
 
 
 def _blocks(dtype: DType, rng: Rng, shape: Shape, kind: str, **attrs: Any) -> list[Array]:

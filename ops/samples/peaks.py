@@ -94,14 +94,16 @@ def _magnitudes(rng: Rng, dtype: DType, kind: str, count: int, top: float, unit:
             return powers * top_mantissa * short_mantissas(rng, count)
         case "boundaries":
             # Where each rule for a power-of-two scale steps up.
-            return powers * rng.choice([1, top_mantissa, 1.5, 1.75, 1.875, 1.9375], count)
+            return powers * mix(
+                rng, (count,), np.array([1, top_mantissa, 1.5, 1.75, 1.875, 1.9375])
+            )
         case "tiny":
             highest = lowest + format_.mantissa_bits + math.log2(top)
-            return np.exp2(rng.uniform(lowest, highest, count))
+            return 2.0 ** rng.uniform(lowest, highest, count)
         case "huge":
             return np.asarray(format_.max / rng.choice([1, 1.3, 2, 5], count))
         case "wide":
-            return np.exp2(rng.uniform(lowest, format_.emax, count))
+            return 2.0 ** rng.uniform(lowest, format_.emax, count)
         case "zeros":
             return np.zeros(count)
     return powers * rng.uniform(1, 4, count)

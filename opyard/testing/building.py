@@ -14,15 +14,20 @@ from ..registry.samples import Sampler
 from ..registry.schema import REQUIRED, schema_of
 from .case import Case
 from .covering import Row
+from .trial import UncheckableError, reference_outputs
 
 SHAPE = "shape"
 _LONGEST_RANGE_TRIED_WHOLE = 16
 
 
 class Builder:
-    """A sampler's options, joined by the attribute values that the kernel's limits name."""
+    """A sampler's options, joined by the attribute values that the kernel's limits name.
 
-    def __init__(self, kernel: Kernel, sampler: Sampler, rng: Rng) -> None:
+    If the options are only `guessed`, a case must also be one that the reference can run.
+    """
+
+    def __init__(self, kernel: Kernel, sampler: Sampler, rng: Rng, *, guessed: bool) -> None:
+        self.guessed = guessed
         self.kernel, self.schema = kernel, schema_of(kernel.op)
         self.build, self.rng = sampler.build, rng
         self.limits = {
@@ -65,7 +70,7 @@ class Builder:
             return None
         attrs = {name: value for name, value in chosen.items() if name in self.schema.attrs}
         case = Case(self.kernel.op, tensors, attrs)
-        objection = case.objection(self.kernel)
+        objection = case.objection(self.kernel) or (_unanswered(case) if self.guessed else None)
         self.first_objection = self.first_objection or objection
         return None if objection else case
 
@@ -91,6 +96,14 @@ class Builder:
             for name, tensor in zip(self.schema.tensors, listed, strict=False)
             if tensor is not None and name in self.kernel.signature.tensors
         }
+
+
+def _unanswered(case: Case) -> str | None:
+    try:
+        reference_outputs(case)
+    except UncheckableError as reason:
+        return str(reason)
+    return None
 
 
 def _values_within(allowed: Collection[Any]) -> tuple[Any, ...]:

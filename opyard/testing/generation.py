@@ -40,16 +40,16 @@ def cases_for(kernel: Kernel, seed: int = 0, *, layouts: bool = True) -> Iterato
     key = zlib.crc32(f"{kernel.op} {dtype_name(kernel.dtype)}".encode())
     rng = np.random.default_rng([seed, key])
     random, share = Random(int(rng.integers(2**32))), _share_of_the_work(kernel)
-    declared = list(samplers.get(kernel.op, {}).values()) or [generic_sampler(schema_of(kernel.op))]
+    declared = list(samplers.get(kernel.op, {}).values())
     repeatable, count = [], 0
-    for sampler in declared:
-        builder = Builder(kernel, sampler, rng)
+    for sampler in declared or [generic_sampler(schema_of(kernel.op))]:
+        builder = Builder(kernel, sampler, rng, guessed=not declared)
         for case in _sampled(builder, round(sampler.budget * share), random):
             count += 1
             repeatable += [case] if case.size <= _COSTLY else []
             yield case
     if count == 0:
-        raise NoCasesError(f"it takes none of the op's cases: {builder.first_objection}")
+        raise NoCasesError(f"none of the op's cases can run: {builder.first_objection}")
     if layouts and Device(kernel.backend).runtime is None:
         yield from _in_other_layouts(kernel, repeatable, round(3 * share), random)
 

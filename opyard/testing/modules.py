@@ -4,18 +4,18 @@ import importlib
 import importlib.util
 import os
 import sys
+import zlib
 from pathlib import Path
 from types import ModuleType
 
 
-def is_path(source: str) -> bool:
-    """Whether this names a file, rather than a module that Python can find."""
+def _is_path(source: str) -> bool:
     return source.endswith(".py") or os.sep in source or "/" in source
 
 
 def load_module(source: str) -> ModuleType:
     """Import a module by its name or by its file's path. Neither is run twice."""
-    if not is_path(source):
+    if not _is_path(source):
         return importlib.import_module(source)
     path = Path(source).resolve(strict=True)
     for module in list(sys.modules.values()):
@@ -23,8 +23,7 @@ def load_module(source: str) -> ModuleType:
             return module
     # As with a script, the file's neighbours can be imported. They come last, and hide nothing.
     sys.path.append(str(path.parent))
-    taken = path.stem in sys.modules or not path.stem.isidentifier()
-    name = f"opyard_import_{len(sys.modules)}" if taken else path.stem
+    name = path.stem if _python_finds(path) else f"opyard_import_{zlib.crc32(bytes(path)):08x}"
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
         raise ImportError(f"{source} is not a Python file")
@@ -35,3 +34,17 @@ def load_module(source: str) -> ModuleType:
         del sys.modules[name]
         raise
     return module
+
+
+def _python_finds(path: Path) -> bool:
+    """Whether importing the file's name would give this file, and not another module."""
+    if not path.stem.isidentifier() or path.stem in sys.modules:
+        return False
+    spec = importlib.util.find_spec(path.stem)
+    return spec is not None and spec.origin == str(path)
+
+
+def from_anywhere(source: str) -> str:
+    """How to name the same module to `load_module` in another folder."""
+    nearby = Path(source if _is_path(source) else f"{source}.py")
+    return str(nearby.resolve()) if nearby.is_file() else source

@@ -6,14 +6,13 @@ import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from enum import Enum
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..registry import Array, Device, as_dtype, dtype_name
 from .case import Case
-from .modules import is_path
+from .modules import from_anywhere
 
 _MOST_VALUES_SPELT_OUT = 300
 _WIDTH = 88
@@ -27,7 +26,6 @@ from opyard import testing
 
 def write_reproducer(device: Device, case: Case, imports: Sequence[str], repeat: int) -> str:
     """A program that raises AssertionError for as long as the kernel fails the case."""
-    sources = [str(Path(source).resolve()) if is_path(source) else source for source in imports]
     tensors = [f"    {name!r}: {_tensor(x)}," for name, x in case.tensors.items()]
     arguments = [repr(case.op), "tensors", _literal(dict(case.attrs))]
     if case.layouts:
@@ -35,7 +33,7 @@ def write_reproducer(device: Device, case: Case, imports: Sequence[str], repeat:
     options = f", repeat={repeat}" if repeat > 1 else ""
     lines = [
         _HEADER,
-        *(f"testing.load_module({source!r})" for source in sources),
+        *(f"testing.load_module({from_anywhere(source)!r})" for source in imports),
         "tensors = {",
         *tensors,
         "}",

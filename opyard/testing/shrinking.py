@@ -31,6 +31,7 @@ def shrink(
         search.cut_axes()
     for name in search.case.tensors:
         search.blank(name)
+        search.use_plain_nans(name)
     search.drop_arguments()
     search.cut_axes()
     return search.case, search.fault
@@ -107,6 +108,13 @@ class _Search:
             blanked.reshape(-1)[span.start : span.stop] = np.zeros((), tensor.dtype)
             if not self._replace(name, blanked) and len(span) > 1:
                 spans += span[: len(span) // 2], span[len(span) // 2 :]
+
+    def use_plain_nans(self, name: str) -> None:
+        tensor = self.case.tensors[name]
+        with np.errstate(invalid="ignore"):  # A signalling NaN warns.
+            nans = tensor != tensor
+        if nans.any():
+            self._replace(name, np.where(nans, np.array(np.nan, tensor.dtype), tensor))
 
     def _replace(self, name: str, tensor: Array) -> bool:
         return self.adopt([replace(self.case, tensors={**self.case.tensors, name: tensor})])

@@ -66,11 +66,11 @@ def _run_repeatedly(kernel: Kernel, device: Device, case: Case) -> list[Sequence
     fills: list[int | None] = [*_FILLS, None]
     if on_host and not (kernel.staged or kernel.signature.fills_out):
         fills = [None, None]  # The kernel never sees `out`.
-    if case.size > LARGE_CASE:
-        return [bench.run(case.tensors, fill) for fill in fills[-2:]]
-    # What a kernel remembers of this call makes the next ones wrong. The op may refuse its values.
-    with suppress(Exception):
-        bench.run({name: _decoy(case, name) for name in case.tensors}, fills[0])
+    if case.size <= LARGE_CASE:
+        # What a kernel remembers of this call makes the next ones wrong. Its own result is not
+        # judged, since these values may be ones that the op has no answer for.
+        with suppress(Exception):
+            bench.run({name: _decoy(case, name) for name in case.tensors}, fills[0])
     return [bench.run(case.tensors, fill) for fill in fills]
 
 
@@ -100,8 +100,12 @@ def _judge(
         results = call.pack(run), call.pack(expected)
         if mismatch := compare_call(case.op, tensors, case.attrs, *results, kernel.tolerance):
             raise FaultError("wrong", _explain(case, mismatch, runs, varies=bool(variation)))
-    if variation:
-        raise FaultError("wrong", f"The result varies from run to run. {_first_wrong(variation)}")
+    if variation and (element := variation.first):
+        raise FaultError(
+            "wrong",
+            f"{variation.output}: the result varies from run to run. At {list(element.index)} it "
+            f"was {element.expected}, and then {element.actual}.",
+        )
 
 
 def _variation(case: Case, run: Sequence[Array], first: Sequence[Array]) -> Mismatch | None:
@@ -112,18 +116,16 @@ def _variation(case: Case, run: Sequence[Array], first: Sequence[Array]) -> Mism
 
 
 def _explain(case: Case, mismatch: Mismatch, runs: Sequence[Sequence[Array]], varies: bool) -> str:
-    text = _first_wrong(mismatch)
-    if mismatch.first and len(runs) > len(_FILLS):
+    text = f"{mismatch.output}: {mismatch.summary}."
+    if mismatch.first is None:
+        return text
+    text += f" The first is {mismatch.first}."
+    if len(runs) > len(_FILLS):
         output = case.call.output_names.index(mismatch.output)
         held = [set(run[output][(*mismatch.first.index, None)].tobytes()) for run in runs]
         if held[: len(_FILLS)] == [{fill} for fill in _FILLS]:
             return f"{text} The kernel never wrote that element."
     return f"{text} The result varies from run to run." if varies else text
-
-
-def _first_wrong(mismatch: Mismatch) -> str:
-    first = f" The first is {mismatch.first}." if mismatch.first else ""
-    return f"{mismatch.output}: {mismatch.summary}.{first}"
 
 
 def _same_bytes(first: Array, second: Array) -> bool:

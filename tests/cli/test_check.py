@@ -2,6 +2,8 @@ import json
 import sys
 from xml.etree import ElementTree
 
+import pytest
+
 from tests.processes import environment, run
 
 PORT = """
@@ -26,10 +28,11 @@ def test_checking_nothing_ends_with_status_1(opyard):
     assert "nothing was checked" in opyard("check", "sim_npu", "--op", "cast", status=1).out
 
 
-def test_a_users_module_is_checked_and_its_reproducer_runs_anywhere(tmp_path):
-    (tmp_path / "it's mine.py").write_text(PORT)
-    words = ["check", "mychip", "--import", "it's mine.py", "--junit", "report.xml", "--json"]
-    done = run(sys.executable, "-m", "opyard", *words, status=1, cwd=tmp_path)
+@pytest.mark.parametrize("source", ["it's mine.py", "mine", "rich.py"])
+def test_a_users_module_is_checked_and_its_reproducer_runs_anywhere(tmp_path, source):
+    (tmp_path / source).with_suffix(".py").write_text(PORT)
+    words = ["check", "mychip", "--import", source, "--junit", "report.xml", "--json"]
+    done = run(sys.executable, "-P", "-m", "opyard", *words, status=1, cwd=tmp_path)
     passed, failed = json.loads(done.stdout)["kernels"]
     assert (passed["status"], failed["status"]) == ("passed", "failed")
     suite = ElementTree.parse(tmp_path / "report.xml").find("testsuite")

@@ -68,6 +68,20 @@ def test_generic_cases_catch_an_ignored_argument(leaky, host, ignored):
         exec(failure.reproducer, {})
 
 
+def test_guesses_that_only_the_reference_refuses_cost_no_coverage(host):
+    @oy.define_op
+    def unchecked(x, y, *, power=1):
+        return oy.Spec(x.shape, x.dtype)
+
+    def reference(x, y, *, power):
+        return np.add(*np.stack([x, y], casting="no")) * power
+
+    oy.register_kernel(unchecked, "numpy", "float32", reference)
+    oy.register_kernel(unchecked, host, "float32", lambda x, y, *, power: (x + y) * min(power, 3))
+    (result,) = testing.check_backend(host).results
+    assert (result.failure.case.attrs, result.skipped) == ({"power": 8}, ())
+
+
 def test_an_op_without_a_reference_is_not_checked(host):
     @oy.define_op
     def lonely(x):
