@@ -1,7 +1,6 @@
 """A kernel registry with exact, fast low-precision ops and a simulated device."""
 
 from . import backends, ops
-from .backends.threads import get_num_threads, set_num_threads
 from .backends.simulated import (
     LaunchError,
     ProfileError,
@@ -11,6 +10,7 @@ from .backends.simulated import (
     simulated_backend,
     use_poison,
 )
+from .backends.threads import get_num_threads, set_num_threads
 from .registry import (
     INTERFACE,
     Backend,
