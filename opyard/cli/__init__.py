@@ -9,6 +9,7 @@ from importlib import import_module
 
 from ..registry import OpyardError
 from .parser import parse
+from .text import printable
 
 _MISTAKE = 2
 # What a shell reports for a command that Ctrl-C, or a closed pipe, has ended.
@@ -58,4 +59,4 @@ def _one_line(error: BaseException) -> str:
         text = str(error)
     else:
         text = f"{type(error).__name__}: {error}"
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in " ".join(text.split()))
+    return printable(" ".join(text.split()))

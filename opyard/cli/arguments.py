@@ -7,6 +7,7 @@ from typing import Any
 
 from ..registry.errors import nearest
 from ..registry.schema import OpSchema
+from .text import some_of
 
 # From a word to a tensor, or to a mapping of several by name.
 TensorReader = Callable[[str], Any]
@@ -78,9 +79,3 @@ def _one_tensor(text: str, read_tensor: TensorReader) -> Any:
 
 def _ambiguous(path: str, tensors: Mapping[str, Any]) -> ValueError:
     return ValueError(f"{path} holds {some_of(list(tensors))}; name one, as in {path}:KEY")
-
-
-def some_of(names: Sequence[str], most: int = 8) -> str:
-    """A list of names that fits in a line."""
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

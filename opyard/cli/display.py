@@ -13,6 +13,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Column, Table
 
 from ..registry import Spec, dtype_name
+from .text import printable
 
 Item = TypeVar("Item")
 
@@ -28,7 +29,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     columns[0].no_wrap = True
     table = Table(*columns, box=box.SIMPLE_HEAD if console.is_terminal else None, pad_edge=False)
     for row in rows:
-        table.add_row(*map(_printable, row))
+        table.add_row(*map(printable, row))
     with console.capture() as captured:
         console.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
@@ -36,17 +37,12 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def print_markdown(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for row in (headings, ["---"] * len(headings), *rows):
-        cells = [_MARKDOWN.sub(r"\\\g<0>", _printable(cell)) for cell in row]
+        cells = [_MARKDOWN.sub(r"\\\g<0>", printable(cell)) for cell in row]
         print(f"| {' | '.join(cells)} |")
 
 
 def print_text(text: str) -> None:
-    print("\n".join(map(_printable, text.splitlines())))
-
-
-def _printable(text: str) -> str:
-    """Control characters, with which a message could drive the terminal, spelt out."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    print("\n".join(map(printable, text.splitlines())))
 
 
 def tracked(items: Sequence[Item], describe: Callable[[Item], str]) -> Iterator[Item]:

@@ -3,7 +3,8 @@
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import chain
 from typing import Any
 
 from ..registry import Kernel, as_device, as_dtype, dtype_name, kernels
@@ -71,9 +72,22 @@ def _gaps(options: Namespace, backend: str) -> list[Entry]:
     for key, other in others.items():
         if key not in own:
             gaps.append(_entry(other, name, "no kernel"))
-        elif narrower := [limit for limit in _limits(own[key]) if limit not in _limits(other)]:
+        elif narrower := _limits_beyond(own[key], other):
             gaps.append(_entry(other, name, "; ".join(narrower)))
     return gaps
+
+
+def _limits_beyond(kernel: Kernel, other: Kernel) -> list[str]:
+    """The kernel's limits, less those that the other kernel has too, or has tighter."""
+    left_out = set(chain(*_left_out(other)))
+    binding = {
+        name: allowed
+        for name, allowed in kernel.limits.items()
+        if name not in left_out
+        and (name not in other.limits or any(each not in allowed for each in other.limits[name]))
+    }
+    theirs = _limits(other)
+    return [limit for limit in _limits(replace(kernel, limits=binding)) if limit not in theirs]
 
 
 def _entry(kernel: Kernel, backend: str, remark: str) -> Entry:

@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple
 from ..registry import Array
 from ..registry.errors import nearest
 from . import numpy_files, safetensors_files
-from .arguments import some_of
+from .text import some_of
 from .writing import whole_file
 
 

@@ -57,6 +57,15 @@ def test_kernels_shows_what_one_backend_lacks(opyard):
     )
 
 
+def test_a_wider_limit_is_no_gap(opyard):
+    with oy.register_backend("wide"), oy.register_backend("narrow"):
+        for name, axes in [("wide", [0, 1]), ("narrow", [0])]:
+            oy.register_kernel("abs_max", name, "float32", lambda x, axis: x, limits={"axis": axes})
+        assert opyard.json("kernels", "--backend", "wide", "--against", "narrow") == []
+        (gap,) = opyard.json("kernels", "--backend", "narrow", "--against", "wide")
+    assert gap["lacks"] == "axis: 0"
+
+
 def test_a_users_text_stays_text_in_tables(opyard):
     reason = "[red]a|b[/] <script> :smile:\n\x1b[2J"
     with oy.register_backend("port"):
