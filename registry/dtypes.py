@@ -16,6 +16,9 @@ hifloat8: DType = np.dtype([("hifloat8", "u1"), ("opaque", "u1", (0,))])
 
 def as_dtype(value: Any) -> DType:
     """The native-order dtype for a name, a NumPy or ml_dtypes type, or a dtype."""
+    # Every Spec asks, and nearly always with a dtype that is canonical already.
+    if isinstance(value, np.dtype) and value.isbuiltin and value.isnative and holds_numbers(value):
+        return value
     if isinstance(value, str) and value == "hifloat8":
         return hifloat8
     # NumPy reads None as float64, and a number as the dtype of that number.

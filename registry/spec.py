@@ -41,8 +41,8 @@ class Spec(Shaped):
     dtype: DType
 
     def __init__(self, shape: Iterable[int], dtype: Any) -> None:
-        sizes = tuple(operator.index(size) for size in shape)
-        if any(size < 0 for size in sizes):
+        sizes = tuple(map(operator.index, shape))
+        if sizes and min(sizes) < 0:
             raise ValueError(f"shape {sizes} has a negative size")
         object.__setattr__(self, "shape", sizes)
         object.__setattr__(self, "dtype", as_dtype(dtype))

@@ -73,6 +73,7 @@ def test_a_numpy_scalar_keeps_its_dtype(echo):
 def test_either_byte_order_reaches_the_same_kernel(echo, dtype):
     native = np.array([1.5, -3], dtype)
     swapped = native.byteswap().view(native.dtype.newbyteorder())
+    assert oy.as_dtype(swapped.dtype) == native.dtype
     for value in (native, swapped) * 3:
         np.testing.assert_array_equal(echo(value), native, strict=True)
 
