@@ -47,6 +47,12 @@ _LARGE: tuple[dict[str, Any], ...] = (
     {"shape": (66_001, 3), "row_block_size": 1, "col_block_size": 128},
     {"shape": (2, 66_001), "row_block_size": 1, "col_block_size": 128},
 )
+_LARGEST_BLOCKS = {
+    "shape": (520, 260),
+    "row_block_size": 512,
+    "col_block_size": 256,
+    "kind": "last",
+}
 # Their running total doesn't fit the list's own dtype.
 _COUNTS_THAT_WRAP = {
     "shape": (301, 9),
@@ -90,7 +96,7 @@ register_samples(
     settings=_QUANTIZE,
     values={"kind": BLOCK_KINDS},
     shapes=_SHAPES,
-    large=_LARGE,
+    large=(*_LARGE, _LARGEST_BLOCKS),
     budget=40,
 )(_quantize)
 register_samples(
@@ -98,7 +104,7 @@ register_samples(
     settings={**_QUANTIZE, "group_list_type": (0, 1), "list_dtype": _LIST_DTYPES},
     values={"kind": BLOCK_KINDS, "grouping": _GROUPINGS},
     shapes=_SHAPES,
-    large=(*_LARGE, _COUNTS_THAT_WRAP),
+    large=(*_LARGE, {**_LARGEST_BLOCKS, "grouping": "single"}, _COUNTS_THAT_WRAP),
     budget=40,
 )(_quantize)
 

@@ -35,7 +35,13 @@ def _tensor_scale(rng: Rng, dtype: DType, kind: str) -> Array:
     settings={"packed": (False, True), "scale_dtype": (None, FLOAT32, None, *FLOATS)},
     values={"kind": ("plain", *BLOCK_KINDS), "scales": _SCALE_KINDS},
     shapes=SHAPES,
-    large=[{"shape": shape, "kind": "last"} for shape in LARGE],
+    large=[
+        *({"shape": shape, "kind": "last"} for shape in LARGE),
+        *(
+            {"shape": SHAPES[0], "kind": kind, "scale_dtype": None}
+            for kind in ("inf", "nan", "tiny")
+        ),
+    ],
     budget=40,
 )
 def _quantize(

@@ -40,7 +40,9 @@ def broadcasts(pairs: Iterable[tuple[Shape, Shape]]) -> list[dict[str, Any]]:
 
 BROADCASTS = broadcasts(
     [
-        *((shape, shape) for shape in SHAPES),
+        *((shape, shape) for shape in (ROOMY, (32, 128), (4099,), (127,), (7,), (1,), (), (0,))),
+        ((2, 3, 4, 5), (2, 3, 4, 5)),
+        ((3, 0, 2), (3, 0, 2)),
         ((9, 35), (35,)),
         ((35,), (9, 35)),
         ((9, 35), (9, 1)),

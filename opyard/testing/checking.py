@@ -10,12 +10,13 @@ from ..registry.devices import host
 from ..registry.scope import NEUTRAL, entered
 from .benches import FaultError
 from .case import Case
-from .generation import NoCasesError, cases_for
+from .generation import NoCasesError, cases_for, ways_shared
 from .report import Failure, KernelResult, Report
 from .reproducer import write_reproducer
 from .shrinking import shrink
 from .trial import UncheckableError, find_fault
 
+_MOST_TURNS = 5
 _RUNS_TO_CALL_A_FAULT_STEADY = 3
 _REPEATS_OF_AN_UNSTEADY_FAULT = 200
 
@@ -63,11 +64,13 @@ def check_kernel(
     if not isinstance(seed, int) or seed < 0:
         raise ValueError(f"seed must be a whole number from 0 up, not {seed!r}")
     device, started = as_device(Device(kernel.backend, index)), time.perf_counter()
+    # State and races belong to a function, so its dtypes take turns at repeating cases.
+    turns = min(ways_shared(kernel), _MOST_TURNS)
     count, skipped, failure, problem = 0, [], None, None
     try:
-        for case in _cases_or_reason(kernel, seed):
+        for number, case in enumerate(_cases_or_reason(kernel, seed)):
             try:
-                fault = find_fault(kernel, device, case)
+                fault = find_fault(kernel, device, case, once=number % turns != 0)
             except UncheckableError as reason:
                 skipped.append(str(reason))
                 continue
@@ -110,7 +113,8 @@ def _cases_or_reason(kernel: Kernel, seed: int) -> Iterator[Case]:
 def _failure(
     kernel: Kernel, device: Device, case: Case, fault: FaultError, imports: Sequence[str]
 ) -> Failure:
-    case, fault = shrink(kernel, device, case, fault)
+    # Several runs say more about a fault than the one that may have found it.
+    case, fault = shrink(kernel, device, case, find_fault(kernel, device, case) or fault)
     message, repeat = str(fault), 1
     if not all(find_fault(kernel, device, case) for _ in range(_RUNS_TO_CALL_A_FAULT_STEADY)):
         message += " It does not fail every time, so earlier calls may matter."

@@ -23,9 +23,6 @@ _LARGE_TRIES = 4
 # A fault in a layout may not show in fewer elements than this.
 _TELLING_SIZE = 30
 _COMMON_LAYOUTS = ("transposed", "stepped")
-# A function that serves more dtypes than this spreads the work over them: each dtype still gets
-# every option, but they share out the combinations.
-_DTYPES_AT_FULL_BUDGET = 2
 
 
 class NoCasesError(OpyardError):
@@ -39,7 +36,7 @@ def cases_for(kernel: Kernel, seed: int = 0, *, layouts: bool = True) -> Iterato
     """
     key = zlib.crc32(f"{kernel.op} {dtype_name(kernel.dtype)}".encode())
     rng = np.random.default_rng([seed, key])
-    random, share = Random(int(rng.integers(2**32))), _share_of_the_work(kernel)
+    random, share = Random(int(rng.integers(2**32))), 1 / ways_shared(kernel)
     declared = list(samplers.get(kernel.op, {}).values())
     repeatable, count = [], 0
     for sampler in declared or [generic_sampler(schema_of(kernel.op))]:
@@ -54,9 +51,13 @@ def cases_for(kernel: Kernel, seed: int = 0, *, layouts: bool = True) -> Iterato
         yield from _in_other_layouts(kernel, repeatable, round(3 * share), random)
 
 
-def _share_of_the_work(kernel: Kernel) -> float:
-    siblings = sum(each.function is kernel.function for each in kernels(kernel.op, kernel.backend))
-    return _DTYPES_AT_FULL_BUDGET / max(siblings, _DTYPES_AT_FULL_BUDGET)
+def ways_shared(kernel: Kernel) -> int:
+    """Into how many parts the work of checking a kernel is divided.
+
+    A function that serves more than two dtypes spreads it over them. Each still gets every option.
+    """
+    siblings = [each for each in kernels(kernel.op, kernel.backend) if each.dtype != kernel.dtype]
+    return max(1, sum(each.function is kernel.function for each in siblings))
 
 
 def _sampled(builder: Builder, budget: int, random: Random) -> Iterator[Case]:

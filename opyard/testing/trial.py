@@ -40,8 +40,10 @@ def reference_outputs(case: Case) -> Sequence[Array]:
         raise UncheckableError(f"the reference can't run {case}: {_describe(error)}") from error
 
 
-def find_fault(kernel: Kernel, device: Device, case: Case) -> FaultError | None:
-    """What the kernel does wrong on a case that it takes."""
+def find_fault(
+    kernel: Kernel, device: Device, case: Case, *, once: bool = False
+) -> FaultError | None:
+    """What the kernel does wrong on a case that it takes. With `once`, a single run must do."""
     try:
         expected = reference_outputs(case)
     except UncheckableError as error:
@@ -50,7 +52,7 @@ def find_fault(kernel: Kernel, device: Device, case: Case) -> FaultError | None:
         return FaultError("exception", str(error))
     try:
         with _undisturbed():
-            _judge(kernel, case, _run_repeatedly(kernel, device, case), expected)
+            _judge(kernel, case, _runs(kernel, device, case, once), expected)
     except FaultError as fault:
         return fault.with_traceback(None)  # which would keep the device's buffers alive
     except (Exception, SystemExit) as error:
@@ -60,12 +62,14 @@ def find_fault(kernel: Kernel, device: Device, case: Case) -> FaultError | None:
     return None
 
 
-def _run_repeatedly(kernel: Kernel, device: Device, case: Case) -> list[Sequence[Array]]:
+def _runs(kernel: Kernel, device: Device, case: Case, once: bool) -> list[Sequence[Array]]:
     on_host = device.runtime is None
     bench = HostBench(case, device) if on_host else DeviceBench(case, device)
     fills: list[int | None] = [*_FILLS, None]
     if on_host and not (kernel.staged or kernel.signature.fills_out):
         fills = [None, None]  # The kernel never sees `out`.
+    if once:
+        return [bench.run(case.tensors, fills[1])]
     if case.size <= LARGE_CASE:
         # What a kernel remembers of this call makes the next ones wrong. Its own result is not
         # judged, since these values may be ones that the op has no answer for.
