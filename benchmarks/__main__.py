@@ -62,7 +62,7 @@ def _parser() -> argparse.ArgumentParser:
         action=argparse.BooleanOptionalAction,
         help="measure dispatch, memory, import and first calls (default: in a whole run)",
     )
-    add("--huge-pages", action="store_true", help="have glibc give every library huge pages")
+    add("--tuned-malloc", action="store_true", help="have glibc keep freed memory, in huge pages")
     add("--out", type=Path, help="write OUT.json, .md and .png (default: in build/bench)")
     add("--cache", type=Path, default="~/.cache/opyard-bench", help="for the peers' compilers")
     return parser
@@ -115,14 +115,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options.peers = ()
     whole = rows == every_row and options.peers == PEERS
     # A partial run must not replace the results that later quick runs read.
-    name = "results" if whole and options.seed is None and not options.huge_pages else "partial"
+    name = "results" if whole and options.seed is None and not options.tuned_malloc else "partial"
     stem = options.out or Path("build/bench", name)
     stem.parent.mkdir(parents=True, exist_ok=True)
 
-    run, status = Run(seed=options.seed, huge_pages=options.huge_pages), 0
-    if options.huge_pages:
-        # NumPy asks for them by itself, which spares large results most of their page faults.
-        os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
+    run, status = Run(seed=options.seed, tuned_malloc=options.tuned_malloc), 0
+    if options.tuned_malloc:
+        # This spares every library the page faults that opyard avoids by itself.
+        tunables = ("hugetlb=1", "mmap_max=0", f"trim_threshold={2**34}")
+        os.environ["GLIBC_TUNABLES"] = ":".join(f"glibc.malloc.{each}" for each in tunables)
     # Stopped contenders cannot notice that the driver has gone, so it has to end them itself.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

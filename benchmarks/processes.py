@@ -29,11 +29,11 @@ class Process:
             raise ContenderError(self._load_failure)
         if self._process is None:
             self._start()
-        os.kill(self._process.pid, signal.SIGCONT)
         try:
+            os.kill(self._process.pid, signal.SIGCONT)
             self._connection.send((method, argument))
             answer, failure = self._connection.recv()
-        except (EOFError, ConnectionError):
+        except (EOFError, ConnectionError, ProcessLookupError):
             self.close()
             raise ContenderError("its process crashed") from None
         os.kill(self._process.pid, signal.SIGSTOP)

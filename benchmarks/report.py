@@ -87,8 +87,8 @@ def summary(run: Run) -> Iterator[str]:
         yield "The peers' times come from an earlier run: use these ratios for tuning only."
     if run.seed is not None:
         yield f"Shapes were drawn from seed {run.seed}."
-    if run.huge_pages:
-        yield "Every library was given huge pages, which NumPy asks for by default."
+    if run.tuned_malloc:
+        yield "malloc was set to keep freed memory, in huge pages, for every library."
     versions = [f"{name} {version}" for name, version in run.versions.items()]
     yield "; ".join([run.machine, *versions]) + "."
 

@@ -25,7 +25,7 @@ class Run:
 
     machine: str = field(default_factory=this_machine)
     seed: int | None = None
-    huge_pages: bool = False
+    tuned_malloc: bool = False
     borrowed: bool = False
     versions: dict[str, str] = field(default_factory=dict)
     results: list[Result] = field(default_factory=list)

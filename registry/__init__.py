@@ -3,6 +3,7 @@
 if __name__ == "registry":
     raise ImportError("Import opyard.registry: as plain `registry` it would be a second table")
 
+from .allocation import release_memory
 from .arrays import DeviceArray
 from .backend import INTERFACE, Backend
 from .definition import define_op
@@ -104,6 +105,7 @@ __all__ = [
     "register_error_bound",
     "register_kernel",
     "register_samples",
+    "release_memory",
     "set_device",
     "synchronize",
     "to_device",

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from .allocation import allocator
 from .cache import Plan
 from .devices import Device
 from .hooks import decompositions
 from .inference import Call, name_the_op
 from .kernel import Kernel
-from .outputs import allocator, checked_results, read_out
+from .outputs import checked_results, read_out
 from .scope import Scope, run_in
 from .selection import Selection
 from .signature import bind

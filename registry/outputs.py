@@ -1,8 +1,5 @@
-"""Host memory for results: allocated by the dispatcher, or given as `out=`."""
+"""Checks of a caller's `out=`, and of what a kernel returns."""
 
-import ctypes
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,25 +9,6 @@ from .errors import DeviceError, KernelResultError
 from .inference import Call
 from .interop import as_target, is_foreign
 from .spec import Array, Spec
-
-# Vector stores that straddle cache lines are slow, and JAX only adopts memory on this boundary.
-_ALIGNMENT = 64
-# Below this, aligning would take longer than the op.
-_SMALLEST_ALIGNED_BYTES = 1 << 16
-
-
-def allocator(spec: Spec) -> Callable[[], Array]:
-    """A function that makes an uninitialised, C-contiguous array."""
-    shape, dtype, padded = spec.shape, spec.dtype, spec.nbytes + _ALIGNMENT
-    if spec.nbytes < _SMALLEST_ALIGNED_BYTES:
-        return partial(np.empty, shape, dtype)
-
-    def allocate_aligned() -> Array:
-        memory = np.empty(padded, np.uint8)
-        address = ctypes.addressof(ctypes.c_char.from_buffer(memory))  # type: ignore[arg-type]
-        return np.ndarray(shape, dtype, memory, -address % _ALIGNMENT)
-
-    return allocate_aligned
 
 
 def read_out(call: Call, out: Any, kind: type = np.ndarray) -> tuple[Any, ...]:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from .allocation import allocator
 from .arrays import DeviceArray, allocate
 from .contexts import Context, context_of
 from .interop import as_host_array
-from .outputs import allocator
 from .scope import device_or_current
 from .spec import Array, Spec
 from .streams import stream_handle
@@ -46,7 +46,7 @@ def empty(shape: int | Iterable[int], dtype: Any, device: Any = None) -> Any:
     """An array on a device, for `out=`. Its values are undefined."""
     spec = Spec(shape if isinstance(shape, Iterable) else (operator.index(shape),), dtype)
     context = context_of(device_or_current(device))
-    return np.empty(spec.shape, spec.dtype) if context is None else allocate(context, spec)
+    return allocator(spec)() if context is None else allocate(context, spec)
 
 
 def upload(values: Array, context: Context) -> DeviceArray:

@@ -9,6 +9,9 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
+from opyard import Spec
+from opyard.registry.allocation import allocator
+
 from ..calls import Array, Call, as_bytes, flat_outputs
 from . import CORES, Contender, Spelling
 from .ours import public_call
@@ -112,9 +115,9 @@ def move(arrays: tuple[Array, ...], inputs: int, threads: int, lanes: int, strea
 
 
 def _one_pass(
-    inputs: Sequence[Array], sizes: Sequence[int], threads: int, lanes: int, streaming: bool
+    inputs: Sequence[Array], allocators: Sequence[Any], threads: int, lanes: int, streaming: bool
 ) -> Any:
-    outputs = [np.empty(size, np.uint8) for size in sizes]
+    outputs = [allocate() for allocate in allocators]
     move((*inputs, *outputs), len(inputs), threads, lanes, streaming)
     return outputs
 
@@ -134,7 +137,11 @@ def _passes(call: Call, sizes: list[int]) -> list[tuple[list[Array], list[int]]]
 
 
 def _prepare(passes: list[Any], *manner: Any) -> Callable[[], Any]:
-    steps = [partial(_one_pass, inputs, sizes, *manner) for inputs, sizes in passes]
+    # Outputs are allocated as opyard's are, so that only the loops differ.
+    steps = [
+        partial(_one_pass, inputs, [allocator(Spec((n,), np.uint8)) for n in sizes], *manner)
+        for inputs, sizes in passes
+    ]
     return steps[0] if len(steps) == 1 else lambda: [step() for step in steps]
 
 
