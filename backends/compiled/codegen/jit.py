@@ -39,8 +39,8 @@ def _compile(program: Program) -> Any:
 
     machine = _prepare_numba()
 
-    def entry(first: int, second: int, third: int) -> int:
-        return int(_body(first, second, third))
+    def entry(first: int, second: int, third: int) -> Any:
+        return _body(first, second, third)
 
     # Numba names cache files after the function, and notices edits to its own file alone. A name
     # for everything that shapes the code leaves nothing to go stale, or for processes to race on.

@@ -10,12 +10,12 @@ import numpy as np
 from ...threads import get_num_threads, watchers
 from .function import Program
 from .jit import address_of
+from .memory import CACHE_LINE
 from .pool import MOST_THREADS, POOL_WORDS, Launch, Launcher, Pool, Worker
 
 Run = Callable[..., object]
 
 _METH_FASTCALL = 0x80
-_CACHE_LINE = 64
 
 _allocate_for_good = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
     ("PyMem_RawCalloc", ctypes.pythonapi)
@@ -48,8 +48,8 @@ def launcher(loop: Program, parameters: Sequence[int], tasks: int, chunk: int | 
 
 def _words_for_good(count: int) -> "ctypes.Array[ctypes.c_int64]":
     """Zeros that are never freed, since workers and functions may outlive this module."""
-    address = _allocate_for_good(1, 8 * count + _CACHE_LINE)
-    return (ctypes.c_int64 * count).from_address(address - address % -_CACHE_LINE)
+    address = _allocate_for_good(1, 8 * count + CACHE_LINE)
+    return (ctypes.c_int64 * count).from_address(address - address % -CACHE_LINE)
 
 
 @cache

@@ -11,6 +11,8 @@ from .values import I8, I32, I64, VOID, Index, Kind, Value, call, vector, where,
 
 # Scratch may be written this far past its last element, so that its loops need no tails.
 _SCRATCH_PADDING = 32
+REGISTER_BYTES = 32
+CACHE_LINE = 64
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Memory:
     address: Value
     kind: Kind
     bounds: tuple[Value, Value]
+    checked: bool = True
 
     @property
     def itemsize(self) -> int:
@@ -41,6 +44,14 @@ class Memory:
         stored = word(value)
         builder().store(stored.code, self._checked_pointer(index, stored.lanes), align=1)
 
+    def stream(self, index: Index, value: Value) -> None:
+        """Store whole registers at an aligned address, past the caches. `fence` must follow."""
+        alignment = min(REGISTER_BYTES, value.lanes * self.itemsize)
+        store = builder().store(
+            value.code, self._checked_pointer(index, value.lanes), align=alignment
+        )
+        store.set_metadata("nontemporal", builder().module.add_metadata([I32(1)]))
+
     def prefetch(self, index: Index) -> None:
         """Ask for the cache line of an element, which need not exist."""
         pointer = Value(builder().bitcast(self.pointer(index), I8.as_pointer()))
@@ -52,12 +63,17 @@ class Memory:
         return builder().gep(base, [word(index).code])
 
     def _checked_pointer(self, index: Index, lanes: int) -> Any:
-        if target().checks_bounds:
+        if target().checks_bounds and self.checked:
             first = self.at(index).address
             outside = (first < self.bounds[0]) | (first + lanes * self.itemsize > self.bounds[1])
             with when(outside, likely=False):
                 call("Py_FatalError", VOID, _text("opyard: a kernel went out of bounds"))
         return builder().bitcast(self.pointer(index), vector(self.kind, lanes).as_pointer())
+
+
+def fence() -> None:
+    """Make streamed stores visible to other threads."""
+    builder().fence("seq_cst")
 
 
 def choose(condition: Value, chosen: Memory, otherwise: Memory) -> Memory:
@@ -68,7 +84,7 @@ def choose(condition: Value, chosen: Memory, otherwise: Memory) -> Memory:
 
 def words(address: Value) -> Memory:
     """Bookkeeping of our own, which has no bounds."""
-    return Memory(address, I64, (word(-(2**63)), word(2**63 - 1)))
+    return Memory(address, I64, (address, address), checked=False)
 
 
 def scratch(kind: Kind, count: Index, lanes: int = 1) -> Memory:

@@ -1,5 +1,6 @@
 """Scalars and vectors in registers. Python numbers and scalars stretch to fit a vector."""
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -215,12 +216,18 @@ def pairwise(combine: Callable[[Value, Value], Value], parts: Sequence[Value]) -
     return combine(pairwise(combine, parts[:middle]), pairwise(combine, parts[middle:]))
 
 
+def all_within(values: Value, limit: float) -> Value:
+    """Whether no magnitude is above the limit. As integers, NaNs lie above every limit."""
+    largest = pairwise(maximum, abs(values).bits.split(min(values.lanes, 8)))
+    return ~any_lane(largest > constant(limit, values.kind).bits)
+
+
 def any_nan(values: Value) -> Value:
     """Whether a vector of 16 lanes or more holds a NaN. One comparison tests two registers."""
     parts = [part.code for part in values.split(8)]
     pairs = zip(parts[::2], parts[1::2], strict=True)
     unordered = [Value(builder().fcmp_unordered("uno", *pair)) for pair in pairs]
-    return any_lane(pairwise(Value.__or__, unordered))
+    return any_lane(pairwise(operator.or_, unordered))
 
 
 def intrinsic(name: str, *arguments: Value) -> Value:

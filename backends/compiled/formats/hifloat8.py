@@ -30,19 +30,27 @@ _NEAR_ONE = 0x08
 
 
 def hifloat8_to_bfloat16(code: Value) -> Value:
+    """By way of `8 * exponent + three mantissa bits`, as a low and a high byte."""
     magnitude = code & 0x7F
-    exponent = where(magnitude < _NEAR_ONE, magnitude - _DENORMAL_BIAS, 0)
-    mantissa = where(magnitude < _NEAR_ONE, 0, magnitude)
-    for band in _BANDS:
-        inside = magnitude >= band.prefix
-        size = ((magnitude >> band.mantissa_bits) & (band.least_exponent - 1)) + band.least_exponent
-        signed = where((magnitude & band.exponent_sign).equals(0), size, -size)
-        exponent = where(inside, signed, exponent)
-        mantissa = where(inside, magnitude << (3 - band.mantissa_bits), mantissa)
-    field = where(magnitude.equals(0), 0, exponent + 127)
-    field = where(magnitude.equals(_INFINITY) | code.equals(_NAN), 0xFF, field)
-    mantissa = where(code.equals(_NAN), 4, where(magnitude.equals(_INFINITY), 0, mantissa & 7))
-    return ((code & 0x80).to(I16) << 8) | (field.to(I16) << 7) | (mantissa << 4).to(I16)
+    # From 0x20 on, bit 4 is the exponent's sign, and stands where its leading 1 belongs.
+    is_wide = magnitude >= 0x20
+    fields = where(is_wide, (code & 0x0F) | 0x10, (code & 7) | ((magnitude >> 1) & 8))
+    for band in _BANDS[2:]:
+        fields = fields + where(magnitude >= band.prefix, fields, 0)
+    is_small = where(is_wide, code & 0x10, (magnitude >> 1) & code & 8).differs(0)
+    low = where(is_small, (fields & 7) - (fields & ~7), fields)
+    is_denormal = magnitude < _NEAR_ONE
+    low = where(is_denormal, (code - _DENORMAL_BIAS) << 3, low)
+    high = (is_small | is_denormal).to(I8, signed=True)
+    for special, value in (
+        (magnitude.equals(_INFINITY), 8 * 128),
+        (code.equals(0), 8 * -127),
+        (code.equals(_NAN), 8 * 128 + 4),
+    ):
+        low, high = where(special, value & 0xFF, low), where(special, value >> 8, high)
+    high = high + ((code >> 4) & 8)  # the sign, once shifted
+    pairs = low.pick((lane // 2 + lane % 2 * low.lanes for lane in range(2 * low.lanes)), high)
+    return (pairs.view(I16) + 8 * 127) << 4
 
 
 def encode_hifloat8(values: Value, mode: str, saturate: bool, has_nans: bool) -> Value:

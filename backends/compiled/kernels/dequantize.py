@@ -7,12 +7,9 @@ from ..codegen.control import either
 from ..codegen.values import (
     F64,
     Value,
-    any_lane,
+    all_within,
     clamp,
-    constant,
     is_finite,
-    maximum,
-    pairwise,
     where,
 )
 from ..formats.decode import clamp_finite, decode
@@ -41,10 +38,8 @@ class Dequantize(Recipe):
         x = decode(elements.sources[0], step.kind)
         values = _formula(x, factors.get("zero_point"), step, elements)
         limit = min(largest(dtype), largest(working_dtype(elements.dtypes["scale"])))
-        # As integers, NaNs lie above every limit.
-        largest_bits = pairwise(maximum, abs(values).bits.split(min(values.lanes, 8)))
         return either(
-            ~any_lane(largest_bits > constant(limit, values.kind).bits),
+            all_within(values, limit),
             lambda: encode(values, Encoding(dtype), has_nans=False),
             lambda: encode(_brought_into_range(values, x, elements), Encoding(dtype)),
         )

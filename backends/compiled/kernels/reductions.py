@@ -19,8 +19,11 @@ from ..loops.measures import Measure
 from ..loops.strides import merged_shape
 
 # These bound the additions that follow one another, and so the error of a float64 sum.
-_ELEMENTS_PER_PASS = 1 << 14
+_FLOAT64_PER_PASS = 1 << 15
 _ROWS_PER_PASS = 256
+_ELEMENTS_PER_PASS = 1 << 18
+_SHORTEST_PIECE = 1 << 14
+_PIECES = 16
 _SHORT_ROW = 128
 _HEADROOM = 2.0**64
 
@@ -105,7 +108,10 @@ def _grid(x: Layout, axis: int) -> Grid:
         # Short rows are folded together, so more of them add up with no more error.
         return Grid(outer, length, inner, _ROWS_PER_PASS * (8 if inner < _SHORT_ROW else 1), 1)
     rows = [1, *merged_shape(x.shape[:-1], [x])][-1]
-    return Grid(outer // rows, rows, length, 1, _ELEMENTS_PER_PASS)
+    # Long pieces stream best, but there must be enough of them for the threads to share.
+    longest = _FLOAT64_PER_PASS if x.dtype == FLOAT64 or not x.contiguous else _ELEMENTS_PER_PASS
+    piece = min(max(x.size // _PIECES >> 12 << 12, _SHORTEST_PIECE), longest)
+    return Grid(outer // rows, rows, length, 1, piece)
 
 
 @kernel(ops.abs_max, FLOATS)

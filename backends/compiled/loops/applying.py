@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..codegen.control import LANE_TIERS, each, sweep, when
-from ..codegen.memory import Memory, choose, scratch
+from ..codegen.control import LANE_TIERS, WIDE, each, sweep, when
+from ..codegen.memory import REGISTER_BYTES, Memory, choose, scratch
 from ..codegen.values import Value, constant, minimum
 from .frame import Frame
+from .interleaving import each_piece
 from .recipe import Elements, Recipe
 from .rows import Rows
 from .tiles import Tile, ceiling
@@ -30,17 +31,24 @@ def apply_recipe(
     span = (width.columns or 1) if width.walk is Walk.INDEXED else 1
 
     def walk(row: Value, start: Value, length: Value, own: Mapping[str, Memory]) -> None:
-        lines, results = [rows.row(row) for rows in sources], target.row(row)
+        lines, results = (
+            [rows.row(row).after(start) for rows in sources],
+            target.row(row).after(start),
+        )
+        streams = tiling.streams.differs(0) & (results.memory.address % REGISTER_BYTES).equals(0)
         shared = {name: own[name].load() for name in own} if width.walk is Walk.SEGMENTED else None
 
         def step(at: Value, lanes: int) -> None:
-            loaded = [line.load(start + at, lanes) for line in lines]
+            for line in lines:
+                line.prefetch(at, lanes)
+            loaded = [line.load(at, lanes) for line in lines]
             here = shared or {name: own[name].load(at // span, -(-lanes // span)) for name in own}
             stretched = {name: values.repeat(lanes) for name, values in here.items()}
             elements = Elements(loaded, stretched, frame.dtypes, frame.constants)
-            results.store(start + at, recipe.result(elements))
+            results.store(at, recipe.result(elements), streams if lanes == WIDE else None)
 
-        sweep(length, step, tiers)
+        with each_piece(length, tiling.interleaves) as (first, count):
+            sweep(count, lambda at, lanes: step(first + at, lanes), tiers)
 
     with each(0, tile.bands) as band:
         first_row = band * tiling.block_rows

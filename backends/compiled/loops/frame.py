@@ -28,6 +28,7 @@ class Access(NamedTuple, Generic[Word]):
     gather: Word  # the function that fills its window; 0 if it is read in place
     window_size: Word
     window_pitch: Word
+    ahead: Word  # how far to prefetch
 
 
 @dataclass(frozen=True)

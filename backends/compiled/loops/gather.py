@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..codegen.control import Variable, each, sweep, when
-from ..codegen.memory import Memory, words
+from ..codegen.memory import CACHE_LINE, REGISTER_BYTES, Memory, words
 from ..codegen.values import Value, constant, integer, join, minimum, where
 
-_REGISTER_BYTES = 32
-_CACHE_LINE = 64
+_VECTORS_AHEAD = 64
 
 
 class Request(NamedTuple):
@@ -39,7 +38,7 @@ class Gather:
         kind, size = integer(8 * self.itemsize), self.itemsize
         source = Memory(request.source, kind, (request.source_low, request.source_high))
         window = Memory(request.window, kind, (request.window_low, request.window_high))
-        lanes = _REGISTER_BYTES // size
+        lanes = REGISTER_BYTES // size
         wide = request.columns >= lanes
 
         def every_other(row: Memory, at: Value) -> Value:
@@ -80,7 +79,9 @@ def _by_rows(
 ) -> None:
     with each(0, request.rows) as row, each(0, request.columns, lanes) as column:
         at = minimum(column, request.columns - lanes)
-        values = load(source.after(row * request.row_stride), at)
+        line = source.after(row * request.row_stride)
+        line.after((at + _VECTORS_AHEAD * lanes) * request.column_stride).prefetch(0)
+        values = load(line, at)
         window.after(row * request.pitch).store(at, values)
 
 
@@ -101,7 +102,7 @@ def _transpose(request: Request, source: Memory, window: Memory, lanes: int) -> 
         with each(0, request.rows, side) as next_row:
             row = minimum(next_row, request.rows - side)
             # The hardware can't foresee so many short streams.
-            with when((next_row * source.itemsize % _CACHE_LINE).equals(0)):
+            with when((next_row * source.itemsize % CACHE_LINE).equals(0)):
                 for line in lines:
                     line.after(lanes * request.column_stride).prefetch(row)
             loaded = [line.load(row, side) for line in lines]

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from ..codegen.control import each
+from ..codegen.control import each, when
+from ..codegen.memory import fence
 from ..codegen.values import Value
 from .applying import apply_recipe
 from .factoring import find_factors
@@ -33,11 +34,13 @@ class Loop:
         def visit(tile: Tile) -> None:
             sources = [window.open(tile) for window in windows]
             walked = tile.flattened(tiling.flat.differs(0))
-            measured = measure and measure_tile(measure, sources[0], walked, tiling, width)
+            measured = measure_tile(measure, sources[0], walked, tiling, width) if measure else None
             factors = find_factors(self.recipe, frame, tile, measured)
             for target in frame.playing(Role.TARGET):
                 results = rows_in_place(target, tile)
                 apply_recipe(self.recipe, frame, walked, self.width, sources, results, factors)
 
         with each(first_task, end_task) as task:
-            for_tiles_of(task, frame, width, visit)
+            for_tiles_of(task + tiling.skipped_tasks, frame, width, visit)
+        with when(tiling.streams.differs(0)):
+            fence()

@@ -1,15 +1,33 @@
 """What can be taken of a block. For each, zero bits change nothing."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import add
 from typing import TypeAlias
 
 import numpy as np
 
-from ....ops.formats import BFLOAT16, FLOAT16, FLOAT64, bits_dtype
+from ....ops.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, bits_dtype, largest
 from ....registry import DType
-from ..codegen.values import F32, F64, I32, Kind, Value, join, maximum, pairwise, where, width
+from ..codegen.control import either
+from ..codegen.values import (
+    F32,
+    F64,
+    I32,
+    Kind,
+    Value,
+    all_within,
+    intrinsic,
+    join,
+    maximum,
+    pairwise,
+    where,
+    width,
+)
 from ..formats.decode import decode
 from ..formats.stored import Stored, storage_kind, working_kind
+
+_CHAINS = 4
 
 
 @dataclass(frozen=True)
@@ -24,7 +42,11 @@ class Peak:
     def kind(self, source: DType) -> Kind:
         return storage_kind(source)
 
-    def terms(self, x: Stored) -> Value:
+    def total(self, parts: Sequence[Stored]) -> Value:
+        """The measure of each lane, over a few vectors."""
+        return pairwise(maximum, [self._magnitude(x) for x in parts])
+
+    def _magnitude(self, x: Stored) -> Value:
         magnitude = x.bits & ((1 << (width(x.bits.kind) - 1)) - 1)
         if not self.only_finite:
             return magnitude
@@ -35,7 +57,7 @@ class Peak:
         return maximum(first, second)
 
     def condense(self, x: Stored, lanes: int) -> Value:
-        return pairwise(self.combine, self.terms(x).split(lanes))
+        return pairwise(maximum, self._magnitude(x).split(lanes))
 
     def careful(self, source: DType) -> None:
         return None
@@ -55,25 +77,29 @@ class Sum:
     def kind(self, source: DType) -> Kind:
         return F64
 
-    def terms(self, x: Stored) -> Value:
-        return self._term(decode(x, self._term_kind(x.dtype))).to(F64)
+    def total(self, parts: Sequence[Stored]) -> Value:
+        """The sum of each lane, over a few vectors."""
+        dtype = parts[0].dtype
+        total = self._add([decode(x, self._term_kind(dtype)) for x in parts])
+        careful = self.careful(dtype)
+        if careful is None or len(parts) == 1:
+            return total.to(F64)
+        return either(
+            all_within(total, largest(FLOAT32)), lambda: total.to(F64), lambda: careful.total(parts)
+        )
 
     def combine(self, first: Value, second: Value) -> Value:
         return first + second
 
     def condense(self, x: Stored, lanes: int) -> Value:
-        """The terms, in any order, as `lanes` partial sums.
-
-        Widening costs more than adding, so a few terms are added in float32 first. That rounds
-        each at most four times, which is well within the promised error.
-        """
+        """The terms, in any order, as `lanes` partial sums."""
         kind = self._term_kind(x.dtype)
         if x.dtype == BFLOAT16 and x.bits.lanes > lanes:
             pairs = x.bits.view(I32)
             values = join([pairs << 16, pairs & ~0xFFFF]).view(F32).to(kind)
         else:
             values = decode(x, kind)
-        return pairwise(self.combine, self._term(values).split(lanes)).to(F64)
+        return self._add(values.split(lanes)).to(F64)
 
     def careful(self, source: DType) -> "Sum | None":
         """The measure to take again if this one is not finite: 3e38 + 3e38 - 3e38 is."""
@@ -85,10 +111,17 @@ class Sum:
             return F64
         return working_kind(source if self.squares is None else self.squares)
 
-    def _term(self, values: Value) -> Value:
-        if self.squares is not None:
-            return values * values
-        return values if self.factor == 1 else values * self.factor
+    def _add(self, parts: Sequence[Value]) -> Value:
+        """Widening costs more than adding, so up to 16 terms are added in their own kind first.
+
+        That rounds each at most six times, which is well within the promised error.
+        """
+        if self.squares is None:
+            return pairwise(add, [x if self.factor == 1 else x * self.factor for x in parts])
+        chains = [x * x for x in parts[:_CHAINS]]
+        for index, x in enumerate(parts[_CHAINS:]):
+            chains[index % _CHAINS] = intrinsic("fmuladd", x, x, chains[index % _CHAINS])
+        return pairwise(add, chains)
 
 
 Measure: TypeAlias = Peak | Sum

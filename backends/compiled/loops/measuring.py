@@ -19,13 +19,14 @@ from ..codegen.values import (
     where,
 )
 from ..formats.stored import Stored
+from .interleaving import each_piece
 from .measures import Measure
 from .rows import Rows
 from .tiles import Tile, ceiling
 from .tiling import NARROW_BLOCK, Tiling
 
 _BLOCKS_FINISHED_AT_ONCE = 8
-_VECTORS_AT_ONCE = 8
+_VECTORS_AT_ONCE = 16
 _ROWS_AT_ONCE = 4
 _COLUMNS_AT_ONCE = 32
 
@@ -54,9 +55,8 @@ def _measure_narrow(
             line, whole_blocks = x.row(row), tile.columns // width
 
             def add(block: Value, parts: list[Value]) -> None:
-                terms = [measure.terms(Stored(bits, x.part.dtype)) for bits in parts]
-                so_far = totals.load(block, parts[0].lanes)
-                totals.store(block, pairwise(measure.combine, [so_far, *terms]))
+                total = measure.total([Stored(bits, x.part.dtype) for bits in parts])
+                totals.store(block, measure.combine(totals.load(block, total.lanes), total))
 
             def add_blocks(block: Value, lanes: int) -> None:
                 bits = line.load(block * width, lanes * width).bits
@@ -84,8 +84,10 @@ def _measure_columns(measure: Measure, x: Rows, tile: Tile, tiling: Tiling[Value
             lines = [x.row(first_row + row + k * fold) for k in range(count)]
 
             def add(at: Value, lanes: int) -> None:
-                terms = [measure.terms(line.load(at, lanes)) for line in lines]
-                totals.store(at, pairwise(measure.combine, [totals.load(at, lanes), *terms]))
+                for line in lines:
+                    line.prefetch(at, lanes)
+                total = measure.total([line.load(at, lanes) for line in lines])
+                totals.store(at, measure.combine(totals.load(at, lanes), total))
 
             sweep(length, add)
 
@@ -124,7 +126,12 @@ def _measure_wide(
         rows = minimum(tiling.block_rows, tile.rows - first_row)
         with each(0, rows, tiling.fold) as row:
             length = minimum(tiling.fold, rows - row) * tile.columns
-            _condense_run(_Run(measure, x.row(first_row + row), length, lanes), width, slots, row)
+            _condense_run(
+                _Run(measure, x.row(first_row + row), length, lanes, tiling.interleaves),
+                width,
+                slots,
+                row,
+            )
 
     measured = scratch(kind, tiling.most_blocks)
     with each(0, tile.bands * tile.blocks, _BLOCKS_FINISHED_AT_ONCE) as at:
@@ -139,6 +146,7 @@ class _Run:
     x: Rows
     length: Value
     lanes: int
+    interleaves: Value
 
 
 def _condense_run(run: _Run, width: Index, slots: Memory, row: Value) -> None:
@@ -173,7 +181,13 @@ def _condense(run: _Run, measure: Measure, start: Value, count: Index) -> Value:
     def add(elements: Stored) -> None:
         total.set(measure.combine(total.get(), measure.condense(elements, lanes)))
 
-    sweep(count, lambda at, n: add(x.load(start + at, n)), (lanes * _VECTORS_AT_ONCE, lanes))
+    with each_piece(count, run.interleaves) as (offset, length):
+
+        def add_next(at: Value, step: int) -> None:
+            x.prefetch(start + offset + at, step)
+            add(x.load(start + offset + at, step))
+
+        sweep(length, add_next, (lanes * _VECTORS_AT_ONCE, lanes))
     first, end = start + (count & -lanes), start + count
     with when((first < end) & (run.length >= lanes)):
         # Load a whole vector from inside the run, and blank what belongs to other blocks.

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from ..codegen.control import Variable, when
-from ..codegen.memory import Memory, choose, scratch
+from ..codegen.control import WIDE, Variable, when
+from ..codegen.memory import CACHE_LINE, Memory, choose, scratch
 from ..codegen.values import I8, I16, I64, Index, Value, call, constant, where, word
 from ..formats.stored import Stored
 from .frame import Reached
@@ -19,6 +19,7 @@ class Rows:
     part: Part
     memory: Memory
     pitch: Value
+    ahead: Value
     row_value: Value | None = None
 
     def row(self, index: Index) -> "Rows":
@@ -36,18 +37,34 @@ class Rows:
             bits = self.memory.load(position, lanes)
         return Stored(bits, self.part.dtype)
 
-    def store(self, position: Value, bits: Value) -> None:
+    def after(self, position: Value) -> "Rows":
+        """The rest of the row."""
+        return replace(self, memory=self.memory.at(position >> 1 if self.part.packed else position))
+
+    def prefetch(self, position: Value, lanes: int) -> None:
+        """Ask for the elements that lie `ahead` bytes on from these."""
+        if self.part.role is Role.SOURCE and lanes >= WIDE:
+            later = self.after(position).memory.after(self.ahead)
+            for offset in range(0, lanes * later.itemsize, CACHE_LINE):
+                later.after(offset).prefetch(0)
+
+    def store(self, position: Value, bits: Value, streams: Value | None = None) -> None:
         if self.part.packed:
             pairs = bits.view(I16)
             self.memory.store(position >> 1, (pairs | (pairs >> 4)).to(I8))
-        else:
+        elif streams is None:
             self.memory.store(position, bits)
+        else:
+            with when(streams):
+                self.memory.stream(position, bits)
+            with when(~streams):
+                self.memory.store(position, bits)
 
 
 def rows_in_place(operand: Reached, tile: Tile) -> Rows:
     column = tile.column >> 1 if operand.part.packed else tile.column
     corner = operand.corner(tile.batch, tile.row, column)
-    return Rows(operand.part, corner, operand.access.row_stride)
+    return Rows(operand.part, corner, operand.access.row_stride, operand.access.ahead)
 
 
 class Window:
@@ -88,4 +105,4 @@ class Window:
             self._held_rows.set(tile.rows)
             self._held_columns.set(columns)
         pitch = where(gathers, access.window_pitch, direct.pitch)
-        return Rows(direct.part, choose(gathers, space, origin), pitch)
+        return Rows(direct.part, choose(gathers, space, origin), pitch, access.ahead)

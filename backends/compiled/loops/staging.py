@@ -19,9 +19,12 @@ from .tiling import LARGEST_WINDOW_BYTES, SHORT_RUN, Placed, Tiling, cut
 # Below this many elements, a second thread costs more than it saves.
 _LEAST_SHARED_JOB = 1 << 15
 _LEAST_CHUNK = 1 << 14
-_CHUNKS_PER_JOB = 128
+_CHUNKS_PER_LAUNCH = 128
+# Python notices Ctrl-C only between launches.
+_LONGEST_LAUNCH = 1 << 28
 # Rows of a window that are a power of two apart would fight over the same cache sets.
 _WINDOW_ROW_PADDING = 64
+_PREFETCH_BYTES = 1536
 
 
 def elementwise(recipe: Recipe, inputs: Sequence[Layout], out: Spec) -> Run:
@@ -41,8 +44,11 @@ def tiled(recipe: Recipe, grid: Grid, operands: Sequence[Operand], **constants: 
     if len(placed) < len(views):
         awkward = [index for index, view in enumerate(views) if view is None]
         return _copying_first(awkward, recipe, grid, operands, constants)
-    tiling, width = cut(grid, placed, recipe.measure() is not None)
-    accesses = [_access(*pair, tiling) for pair in zip(placed, operands, strict=True)]
+    measures = recipe.measure() is not None
+    rereads = measures and any(each.part.role is Role.TARGET for each in placed)
+    tiling, width = cut(grid, placed, measures, rereads)
+    pairs = zip(placed, operands, strict=True)
+    accesses = [_access(view, operand.layout, tiling, rereads) for view, operand in pairs]
     if awkward := [i for i, each in enumerate(accesses) if each.window_size > LARGEST_WINDOW_BYTES]:
         return _copying_first(awkward, recipe, grid, operands, constants)
 
@@ -50,8 +56,22 @@ def tiled(recipe: Recipe, grid: Grid, operands: Sequence[Operand], **constants: 
     tasks, size = grid.batches * tiling.row_tiles * tiling.column_tiles, math.prod(grid.shape)
     chunk = None
     if size >= _LEAST_SHARED_JOB:
-        chunk = max(block_count(_LEAST_CHUNK * tasks, size), tasks // _CHUNKS_PER_JOB)
-    return launcher(loop, write_frame(tiling, accesses, list(constants.values())), tasks, chunk)
+        elements = max(_LEAST_CHUNK, min(size, _LONGEST_LAUNCH) // _CHUNKS_PER_LAUNCH)
+        chunk = block_count(elements * tasks, size)
+
+    def launch(first: int, count: int) -> Run:
+        frame = write_frame(tiling._replace(skipped_tasks=first), accesses, [*constants.values()])
+        return launcher(loop, frame, count, chunk)
+
+    if size <= _LONGEST_LAUNCH:
+        return launch(0, tasks)
+    step = block_count(_LONGEST_LAUNCH * tasks, size)
+
+    def launch_in_turns(*arrays: Array) -> None:
+        for first in range(0, tasks, step):
+            launch(first, min(step, tasks - first))(*arrays)
+
+    return launch_in_turns
 
 
 def _place(operand: Operand, grid: Grid, recipe: Recipe) -> Placed | None:
@@ -80,15 +100,18 @@ def _shape_by_role(operand: Operand, grid: Grid) -> Shape:
     return batches, bands, block_count(blocks, operand.part.shared_by)
 
 
-def _access(placed: Placed, operand: Operand, tiling: Tiling[int]) -> Access[int]:
+def _access(placed: Placed, layout: Layout, tiling: Tiling[int], rereads: bool) -> Access[int]:
+    batch, row, column = placed.strides
     gather = size = pitch = 0
+    # While a tile is read for the second time, from cache, memory is free to bring the next one.
+    next_tile = tiling.tile_columns * column if tiling.column_tiles > 1 else tiling.tile_rows * row
+    ahead = next_tile if rereads else _PREFETCH_BYTES
     if placed.needs_window:
         gather = address_of(Gather(placed.itemsize))
         pitch = tiling.tile_columns * placed.itemsize // (2 if placed.part.packed else 1)
         pitch += 0 if tiling.flat or tiling.fold > 1 else _WINDOW_ROW_PADDING
         size = tiling.tile_rows * pitch
-    batch, row, column = placed.strides
-    return Access(batch, row, column, *extent(operand.layout), gather, size, pitch)
+    return Access(batch, row, column, *extent(layout), gather, size, pitch, ahead)
 
 
 def _copying_first(

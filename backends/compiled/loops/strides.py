@@ -53,5 +53,5 @@ def extent(layout: Layout) -> tuple[int, int]:
 
 def contiguous_copy(array: Array, layout: Layout) -> Array:
     """The bytes of the elements that a layout picks from an array's memory, in C order."""
-    opaque = array.view(f"V{array.itemsize}")
+    opaque = array.view(f"u{array.itemsize}" if array.itemsize <= 8 else np.complex128)
     return as_strided(opaque, layout.shape, layout.strides).copy(order="C")

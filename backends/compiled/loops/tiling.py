@@ -23,11 +23,16 @@ _ROWS_FOLDED = 32
 # A measured tile is read twice, so it stays in the first-level cache if its blocks allow.
 _TILE_BYTES = 1 << 14
 _TALL_TILE_BYTES = 1 << 18
+_LONG_TILE_BYTES = 1 << 20
 _MOST_FACTORS = 4096
 _MOST_MEASURED_BLOCKS = 512
-_TRANSPOSED_COLUMNS = 256
+_LEAST_COLUMNS = 256
+_LEAST_TILES = 16
 _ROWS_SHARING_FACTORS = 32
 LARGEST_WINDOW_BYTES = 1 << 19
+# Bytes read and written, from which a job is taken not to fit in the last-level cache.
+_INTERLEAVED_FROM = 24 << 20
+_STREAMED_FROM = 40 << 20
 
 
 class Walk(Enum):
@@ -70,6 +75,9 @@ class Tiling(NamedTuple, Generic[Word]):
     dense_blocks: Word  # whether a tile's per-block entries lie end to end
     most_blocks: Word
     longest_run: Word
+    interleaves: Word  # whether a run is walked in several places at once
+    streams: Word  # whether results are stored past the caches
+    skipped_tasks: Word
 
 
 @dataclass(frozen=True)
@@ -83,6 +91,12 @@ class Placed:
     @property
     def itemsize(self) -> int:
         return self.part.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of its distinct elements."""
+        sizes = (size for size, stride in zip(self.shape, self.strides, strict=True) if stride)
+        return self.itemsize * math.prod(sizes)
 
     @property
     def transposed(self) -> bool:
@@ -102,13 +116,20 @@ class Placed:
         )
 
 
-def cut(grid: Grid, operands: Sequence[Placed], measures: bool) -> tuple[Tiling[int], Width]:
-    """The tiling of a grid, and the width to compile for. Measured blocks are never split."""
+def cut(
+    grid: Grid, operands: Sequence[Placed], measures: bool, rereads: bool
+) -> tuple[Tiling[int], Width]:
+    """The tiling of a grid, and the width to compile for.
+
+    A block that the recipe `measures` is never split. It `rereads` a tile if it has a target too.
+    """
     rows, columns = grid.rows, grid.columns
     block_rows = fitted_block_size(rows, grid.block_rows)
     grid = grid._replace(block_rows=block_rows, block_columns=min(grid.block_columns, columns))
     sources = [each for each in operands if each.part.role in (Role.SOURCE, Role.ROW_VALUE)]
-    tile_rows, tile_columns = _tile_shape(grid, sources, measures)
+    is_one_stream = sum(each.part.role is Role.SOURCE for each in sources) == 1
+    traffic = sum(each.nbytes for each in operands)
+    tile_rows, tile_columns = _tile_shape(grid, sources, measures, rereads)
 
     full_width = tile_columns == columns
     dense = full_width and all(each.needs_window or each.rows_adjoin for each in sources)
@@ -146,6 +167,9 @@ def cut(grid: Grid, operands: Sequence[Placed], measures: bool) -> tuple[Tiling[
         fold=fold,
         flat=int(flat),
         dense_blocks=int(dense_blocks),
+        interleaves=int(traffic >= _INTERLEAVED_FROM and is_one_stream and not rereads),
+        streams=int(traffic >= _STREAMED_FROM),
+        skipped_tasks=0,
         most_blocks=tile_bands * blocks,
         longest_run=longest_run if width.walk is Walk.SPREAD else 0,
     )
@@ -173,20 +197,27 @@ def _bands_adjoin(operand: Placed, grid: Grid) -> bool:
     return adjoin and operand.part.shared_by == 1
 
 
-def _tile_shape(grid: Grid, sources: Sequence[Placed], measures: bool) -> tuple[int, int]:
+def _tile_shape(
+    grid: Grid, sources: Sequence[Placed], measures: bool, rereads: bool
+) -> tuple[int, int]:
     itemsize = max((each.itemsize for each in sources), default=8)
-    transposed = any(each.transposed and each.needs_window for each in sources)
-    by_column = grid.block_columns < SHORT_RUN and grid.block_columns < grid.columns
+    windows = [each for each in sources if each.needs_window]
+    transposed = any(each.transposed for each in windows)
     height = min(grid.block_rows, max(grid.rows // (grid.groups or 1), 1))
     if not measures:
+        by_column = grid.block_columns < min(SHORT_RUN, grid.columns)
         height = min(height, _ROWS_SHARING_FACTORS) if by_column else 1
-    if transposed or height > 1:
-        # Small jobs are cut finer, so that threads can share them.
-        share = max(math.prod(grid.shape) // 16, _TILE_BYTES // itemsize)
-        elements = min(_TALL_TILE_BYTES // itemsize, share)
+    if transposed or (height > 1 and (windows or rereads)):
+        size = _TALL_TILE_BYTES
+    elif windows or rereads:
+        size = _TILE_BYTES
     else:
-        elements = _TILE_BYTES // itemsize * (1 if measures else 4)
-    wanted = _TRANSPOSED_COLUMNS if transposed else max(elements // height, _TRANSPOSED_COLUMNS)
+        # Nothing is read twice, so only the sharing out among threads limits a tile.
+        size = _LONG_TILE_BYTES * (height if measures else 1)
+    elements = min(
+        size // itemsize, max(math.prod(grid.shape) // _LEAST_TILES, _TILE_BYTES // itemsize)
+    )
+    wanted = _LEAST_COLUMNS if transposed else max(elements // height, _LEAST_COLUMNS)
 
     unit = SHORT_RUN
     if measures or grid.block_columns < grid.columns:
