@@ -22,7 +22,7 @@ demo: $(VENV)/.installed ## Run the quickstart
 test: $(VENV)/.with-test ## Run the main test suite
 	$(BIN)/python -m pytest $(ARGS)
 
-test-slow: $(VENV)/.with-test ## Test huge arrays and a million calls (needs 12 GiB of memory)
+test-slow: $(VENV)/.with-test ## Test every kernel, huge arrays and a million calls (needs 12 GiB of memory)
 	$(BIN)/python -m pytest -m slow $(ARGS)
 
 # The property tests hold every Numba kernel to the reference's bits.

@@ -142,6 +142,19 @@ def test_random_geometry_beside_guard_pages(family):
             raise AssertionError(f"seed {seed}: {error}") from error
 
 
+@pytest.mark.parametrize("shape", [(3001, 4099), (3072, 4096)], ids=["ragged", "aligned"])
+def test_jobs_too_large_for_the_cache(shape):
+    """These are walked in several places at once, and stored past the cache where aligned."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(shape, np.float32)
+    check(rng, ops.multiply, x, x[0])
+    check(rng, ops.reduce_sum, x)
+    check(rng, ops.abs_max, x, axis=1)
+    check(rng, ops.quantize_affine, x, abs(x[0]), axis=1, dtype="int8")
+    sizes = {"row_block_size": 1, "col_block_size": 128}
+    check(rng, ops.block_dequant, *check(rng, ops.dynamic_block_quant, x, **sizes), **sizes)
+
+
 def test_the_thread_count_never_changes_a_sum():
     x = np.random.default_rng(0).standard_normal((700, 1031))
     results = set()

@@ -34,7 +34,7 @@ def address_of(program: Program) -> int:
 
 
 def _compile(program: Program) -> Any:
-    from numba import cfunc, types
+    from numba import __version__, cfunc, types
     from numba.core.caching import FunctionCache
 
     machine = _prepare_numba()
@@ -44,7 +44,7 @@ def _compile(program: Program) -> Any:
 
     # Numba names cache files after the function, and notices edits to its own file alone. A name
     # for everything that shapes the code leaves nothing to go stale, or for processes to race on.
-    identity = repr((program, machine, _machine_name())).encode() + _source_digest()
+    identity = repr((program, machine, _machine_name(), __version__)).encode() + _source_digest()
     entry.__qualname__ = f"{type(program).__name__}_{hashlib.sha256(identity).hexdigest()[:24]}"
 
     def build(*, cached: bool) -> Any:
