@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from ..registry import DType, Inferred, Spec, as_dtype, dtype_name
-from .formats import E2M1, E4M3FN, E5M2, FLOATS, HIFLOAT8, INT8, working_dtype
+from .formats import BFLOAT16, E2M1, E4M3FN, E5M2, FLOATS, HIFLOAT8, INT8, working_dtype
 from .layout import Shape
 
 Outputs = TypeVar("Outputs")
@@ -101,14 +101,24 @@ def as_integer(name: str, value: Any, least: int | None = None, most: int | None
     return int(value)
 
 
+def as_number(name: str, value: Any) -> float:
+    """A Python or NumPy number, or a 0-d array of one, as a float that is never -0.0."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    if not (is_integer(value) or isinstance(value, float | np.floating | BFLOAT16.type)):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    try:
+        return float(value) + 0.0
+    except OverflowError:
+        raise ValueError(f"{name} is too large for a float") from None
+
+
 def as_real(name: str, value: Any, least: float, most: float) -> float:
     """A real attribute within the bounds, which NaN never is."""
-    if not (is_integer(value) or isinstance(value, float | np.floating)):
-        raise TypeError(f"{name} must be a number, not {value!r}")
-    number = int(value) if is_integer(value) else float(value)
+    number = as_number(name, value)
     if not least <= number <= most:
         raise ValueError(f"{name} must be from {least:g} to {most:g}, not {value}")
-    return number + 0.0  # A float, and never -0.0.
+    return number
 
 
 def as_flag(name: str, value: Any) -> bool:

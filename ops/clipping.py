@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ..registry import Tensor, as_dtype, to_host
-from .arguments import as_real
+from .arguments import as_number
 from .elementwise import cast, multiply
 from .formats import FLOAT16, FLOAT32
 from .norms import squared_l2_norm
@@ -60,8 +60,8 @@ def clip_by_global_norm(xs: Iterable[Tensor], clip_norm: float, *, device: Any =
 def _as_limit(name: str, value: Any) -> float:
     if type(value) is float and value > 0:
         return value
-    limit = as_real(name, value, -math.inf, math.inf)
-    if limit <= 0:
+    limit = as_number(name, value)
+    if not limit > 0:
         raise ValueError(f"{name} must be positive, not {value}")
     return limit
 

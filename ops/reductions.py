@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from ..registry import Array, DType, Placement, Spec, Tensor, define_op, register_error_bound
-from .arguments import as_axis, as_flag, inferred, require_dtype
+from .arguments import as_axis, as_flag, inferred, is_integer, require_dtype
 from .formats import FLOAT32, FLOAT64, working_dtype
 
 # How far a sum may lie from the exact one, relative to the sum of its terms' magnitudes.
@@ -18,7 +18,8 @@ def _infer_reduction(x: Spec, axis: Any, keepdims: Any, dtype: DType) -> Spec:
     """Kernels get `axis` as a sorted tuple of non-negative axes."""
     require_dtype("x", x)
     keepdims = as_flag("keepdims", keepdims)
-    if axis is None:
+    # As in NumPy, a 0-d tensor takes a lone axis of 0 or -1.
+    if axis is None or (x.ndim == 0 and is_integer(axis) and axis in (0, -1)):
         axis = tuple(range(x.ndim))
     listed = axis if isinstance(axis, tuple) else (axis,)
     axes = tuple(sorted({as_axis("axis", entry, x.shape) for entry in listed}))

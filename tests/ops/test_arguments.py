@@ -162,3 +162,12 @@ def test_canonical_attributes_can_be_fed_back(op):
     for vector in vectors.load(op):
         attrs = canonical(op, vector.inputs, vector.attrs)
         assert canonical(op, vector.inputs, attrs) == attrs
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+def test_a_0d_tensor_takes_the_axes_that_numpy_allows(axis, device):
+    x = f32(-2)
+    assert oy.to_host(ops.reduce_sum(x, axis=axis, device=device)) == np.sum(x, axis=axis)
+    assert oy.to_host(ops.abs_max(x, axis=axis, keepdims=True, device=device)).tolist() == 2
+    with pytest.raises(ValueError, match="out of range"):
+        ops.reduce_sum(x, axis=(axis,), device=device)

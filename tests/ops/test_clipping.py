@@ -89,3 +89,22 @@ def test_gradients_stay_on_their_device(chip, size):
     assert all(y.device == chip for y in clipped)
     np.testing.assert_allclose(norm, 64 * math.sqrt(size**2 + 2), rtol=1e-6)
     np.testing.assert_allclose(oy.to_host(clipped[0]), size / norm, rtol=1e-6)
+
+
+@pytest.mark.parametrize("limit", [np.int8(2), np.array(2.0), BFLOAT16.type(2)], ids=repr)
+def test_the_limit_may_be_any_numpy_number(limit):
+    assert_holds(ops.clip_by_norm(f32([0, 8]), limit, device="numpy"), [0, 2], np.float32)
+
+
+@pytest.mark.parametrize(
+    ("limit", "error", "words"),
+    [
+        (math.nan, ValueError, "must be positive, not nan"),
+        (10**400, ValueError, "is too large for a float"),
+        (np.ones(2), TypeError, "must be a number, not ndarray"),
+    ],
+    ids=["nan", "huge", "array"],
+)
+def test_a_limit_that_is_no_float_is_named(limit, error, words):
+    with pytest.raises(error, match=f"^clip_by_norm: max_norm {words}"):
+        ops.clip_by_norm(f32([0, 8]), limit)
