@@ -10,6 +10,7 @@ from .errors import RegistrationError
 from .inference import Call, infer
 from .kernel import Kernel
 from .schema import REQUIRED, Attrs
+from .signature import bind, read_supports
 
 
 def reason_to_decline(kernel: Kernel, call: Call) -> str | None:
@@ -19,7 +20,8 @@ def reason_to_decline(kernel: Kernel, call: Call) -> str | None:
         reason = reason or _outside_limit(call, name, allowed)
     if reason or kernel.supports is None:
         return reason
-    answer = kernel.supports(*call.tensors, **call.attrs)
+    supports = bind(read_supports(call.schema, kernel.supports), kernel.supports, call)
+    answer = supports(*call.inputs.values())
     if answer is not None and not isinstance(answer, str):
         raise TypeError(
             f"{kernel.op}: supports= of the kernel at {kernel.source} must return None to accept "

@@ -35,6 +35,8 @@ class Backend:
         interface: int = INTERFACE,
     ) -> None:
         self.name = backend_name(name)
+        if isinstance(runtime, type) or not (runtime is None or hasattr(runtime, "device_count")):
+            raise TypeError(f"runtime must be an instance of an opyard.Runtime, not {runtime!r}")
         self.runtime = runtime
         self.inherits = None if inherits is None else backend_name(inherits)
         self.exclude = op_name_set(exclude)

@@ -66,6 +66,8 @@ def not_found(call: Call, device: Device, selection: Selection) -> KernelNotFoun
     offered = ", ".join(dtype_name(kernel.dtype) for kernel in table.kernels_of(backend, op))
     having = [name for name in _loaded_backends() if table.find_kernel(op, name, call.dtype)]
     fix = f"register one with oy.register_kernel({op!r}, {backend!r}, [{dtype!r}])"
+    if table.own_kernel((op, backend, call.dtype)):
+        fix = f"{fix.removesuffix(')')}, replace=True)"
     if select(call, Device(host.name), scope.NEUTRAL).found:
         way = f"device={host.name!r}" if device.is_host else "fallback='allow'"
         fix = f"use {way}, or {fix}"

@@ -9,7 +9,7 @@ from .dtypes import DType, as_dtype, dtype_name
 from .errors import RegistrationError, nearest
 from .origin import source_of
 from .schema import OpSchema, Tensor, schema_of
-from .signature import KernelSignature, read_signature
+from .signature import KernelSignature, read_signature, read_supports
 from .spec import Spec
 
 
@@ -29,6 +29,9 @@ class KernelOptions(TypedDict, total=False):
     staged: bool
     tolerance: Tolerance | None
     expected_failure: str | None
+
+
+_OPTION_TYPES: dict[str, type] = {"limits": Mapping, "tolerance": Tolerance}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,6 +73,11 @@ def make_kernels(
     if not callable(function):
         raise TypeError(f"{schema.name}: the kernel must be a function, not {function!r}")
     signature = read_signature(schema, function)
+    if (supports := options.get("supports")) is not None:
+        read_supports(schema, supports)
+    for name, kind in _OPTION_TYPES.items():
+        if not isinstance(value := options.get(name), kind | None):
+            raise TypeError(f"{schema.name}: {name} must be a {kind.__name__}, not {value!r}")
     limits = options.get("limits") or {}
     options["limits"] = {
         name: _read_limit(schema, signature, name, limits[name]) for name in limits

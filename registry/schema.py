@@ -55,6 +55,8 @@ def read_schema(
     body: Callable[..., Any], key: str | None, literals: LiteralRule | None
 ) -> OpSchema:
     """The schema that a function's signature spells out."""
+    if not hasattr(body, "__name__"):
+        raise TypeError(f"define_op takes a function, which gives the op its name, not {body!r}")
     name = body.__name__
     parameters = inspect.signature(body).parameters.values()
     tensors = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]

@@ -31,6 +31,11 @@ def read_signature(schema: OpSchema, function: Callable[..., Any]) -> KernelSign
     if positional < schema.required_tensors:
         names = ", ".join(schema.tensors[: schema.required_tensors])
         raise RegistrationError(f"{schema.name}: the kernel must begin with the tensors ({names})")
+    leading = list(schema.tensors[: len(slots)])
+    if slots != leading and set(slots) == set(leading):
+        raise RegistrationError(
+            f"{schema.name}: the kernel must take its tensors in the order ({', '.join(leading)})"
+        )
     by_keyword = [name for name in schema.tensors[positional:] if name in parameters]
     supplied = {*slots, *by_keyword, *schema.attrs, "out"}
     for name, p in parameters.items():
@@ -38,6 +43,8 @@ def read_signature(schema: OpSchema, function: Callable[..., Any]) -> KernelSign
         if name not in supplied and p.default is p.empty and not variadic:
             hint = nearest(name, [*schema.attrs, *schema.tensors, "out"])
             raise RegistrationError(f"{schema.name}: the op has no argument {name!r}.{hint}")
+        if p.kind is p.POSITIONAL_ONLY and name in supplied and name not in slots:
+            raise RegistrationError(f"{schema.name}: the kernel must take {name!r} by keyword")
     all_attrs = inspect.Parameter.VAR_KEYWORD in kinds
     return KernelSignature(
         tensors=(*schema.tensors[:positional], *by_keyword),
@@ -60,6 +67,33 @@ def _tensor_slots(schema: OpSchema, parameters: Mapping[str, inspect.Parameter])
             break
         slots.append(p.name)
     return slots
+
+
+def read_supports(schema: OpSchema, function: Any) -> KernelSignature:
+    """Match the parameters of a `supports` function, which takes only what it wants to see."""
+    if not callable(function):
+        raise TypeError(f"{schema.name}: supports must be a function, not {function!r}")
+    signature = inspect.signature(function)
+    kinds = {name: p.kind for name, p in signature.parameters.items()}
+    leading: list[str] = []
+    for tensor, (name, kind) in zip(schema.tensors, kinds.items(), strict=False):
+        is_another = name != tensor and name in (*schema.tensors, *schema.attrs)
+        if is_another or kind > inspect.Parameter.POSITIONAL_OR_KEYWORD:
+            break
+        leading.append(tensor)
+    if inspect.Parameter.VAR_POSITIONAL in kinds.values():
+        leading = list(schema.tensors)
+    by_keyword = [name for name in schema.tensors[len(leading) :] if name in kinds]
+    all_attrs = inspect.Parameter.VAR_KEYWORD in kinds.values()
+    attrs = tuple(name for name in schema.attrs if all_attrs or name in kinds)
+    try:
+        signature.bind(*leading, **dict.fromkeys([*by_keyword, *attrs]))
+    except TypeError as error:
+        raise RegistrationError(
+            f"{schema.name}: supports must take the Specs of ({', '.join(schema.tensors)}), and "
+            f"then attributes by name ({error})"
+        ) from None
+    return KernelSignature((*leading, *by_keyword), len(leading), attrs, fills_out=False)
 
 
 def bind(signature: KernelSignature, function: Any, call: Call) -> Callable[..., Any]:

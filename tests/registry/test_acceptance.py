@@ -113,3 +113,19 @@ def test_absent_tensors_reach_the_kernel_as_none(kernel):
 def test_a_parameter_of_the_kernel_s_own_does_not_claim_an_optional_tensor(chip, x):
     oy.register_kernel(ops.quantize_linear, chip, "float32", lambda x, scale, table=(): x)
     assert refusal(ops.quantize_linear, x, 2.0, 1) == "the kernel takes no zero_point"
+
+
+@pytest.mark.parametrize(
+    "supports",
+    [
+        lambda x: "too long" if x.size > 2 else None,
+        lambda x, round_type: "too long" if x.size > 2 + round_type else None,
+        lambda x, scale, **attrs: "too long" if x.size > 1 + scale.size else None,
+        lambda x, zero_point: "too long" if x.size > 2 and zero_point is None else None,
+        lambda x, s, zp=0: "too long" if x.size > 2 and zp is None else None,
+    ],
+)
+def test_supports_takes_only_what_it_names(chip, x, supports):
+    oy.register_kernel("quantize_linear", chip, "float32", lambda x, s: x, supports=supports)
+    assert oy.explain("quantize_linear", x[:2], 1.0, device=chip).fallback is None
+    assert oy.explain("quantize_linear", x, 1.0, device=chip).fallback == "too long"

@@ -187,3 +187,38 @@ def test_hooks_must_fit_the_op_and_are_not_replaced_in_silence(leaky, register):
     register(leaky)(first)
     with pytest.raises(oy.RegistrationError, match=r"test_registration\.py:\d+"):
         register(leaky)(second)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "options", "report"),
+    [
+        (lambda scale, x: x, {}, r"tensors in the order \(x, scale\)"),
+        (lambda x, scale, out, /: x, {}, "must take 'out' by keyword"),
+        (lambda x, scale, round_type, /: x, {}, "must take 'round_type' by keyword"),
+        (lambda x, scale: x, {"supports": "no"}, "supports must be a function"),
+        (lambda x, scale: x, {"supports": lambda x, *, round_typ: None}, "round_typ"),
+        (lambda x, scale: x, {"tolerance": 1e-3}, "tolerance must be a Tolerance"),
+        (lambda x, scale: x, {"limits": ["round_type"]}, "limits must be a Mapping"),
+    ],
+)
+def test_a_kernel_that_could_not_work_is_refused_at_once(chip, kernel, options, report):
+    with pytest.raises((TypeError, oy.RegistrationError), match=f"^quantize_linear: .*{report}"):
+        oy.register_kernel(ops.quantize_linear, chip, "float32", kernel, **options)
+    assert oy.kernels(backend=chip) == []
+
+
+def test_a_runtime_must_be_an_instance():
+    with pytest.raises(TypeError, match="runtime must be an instance"):
+        oy.register_backend("mine", runtime=oy.Runtime)
+
+
+def test_an_op_is_not_defined_by_a_name():
+    with pytest.raises(TypeError, match="define_op takes a function"):
+        oy.define_op("mine")
+
+
+def test_the_fix_for_a_declined_call_replaces_the_kernel(leaky, chip, x):
+    oy.register_kernel(leaky, chip, "float32", lambda x: x)
+    with oy.use_device(chip, fallback="error"), pytest.raises(oy.KernelNotFoundError) as caught:
+        leaky(x, slope=2)
+    assert "oy.register_kernel('leaky', 'chip', ['float32'], replace=True)" in str(caught.value)
