@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,6 +22,8 @@ from .selection import Selection
 from .spec import Array, Spec
 from .streams import stream_handle
 from .transfers import copy_on_device, download, upload
+
+_MUTABLE = (list, dict, set, bytearray, np.ndarray)
 
 # From the inputs to one DeviceArray per output. It may fill the targets, if it is given any.
 Step: TypeAlias = Callable[[Sequence[Any], Sequence[DeviceArray]], Sequence[DeviceArray]]
@@ -101,7 +105,7 @@ def _running(call: Call, kernel: Kernel | None, context: Context, on_host: Colle
 def _launching(
     call: Call, kernel: Kernel, context: Context, check: Callable[..., None] | None
 ) -> Step:
-    fill, inputs = filler(call, kernel), call.inputs
+    fill, inputs = filler(_with_own_attributes(call), kernel), call.inputs
     outputs = dict(zip(call.output_names, call.outputs, strict=True))
 
     def step(arrays: Sequence[DeviceArray], targets: Sequence[DeviceArray]) -> Sequence[Any]:
@@ -114,6 +118,12 @@ def _launching(
     return step
 
 
+def _with_own_attributes(call: Call) -> Call:
+    """The launch may run after the caller has changed a list that it passed."""
+    mutable = {name: value for name, value in call.attrs.items() if isinstance(value, _MUTABLE)}
+    return replace(call, attrs={**call.attrs, **deepcopy(mutable)})
+
+
 def _in_parts(call: Call, context: Context, check: Callable[..., None] | None) -> Step:
     decomposition = decomposed(call, context.device)
 
@@ -122,7 +132,8 @@ def _in_parts(call: Call, context: Context, check: Callable[..., None] | None) -
             only_check = Launch(call.schema.name, check, _operands(call.inputs, arrays), ())
             context.runtime.launch(stream_handle(context), only_check)
         results: list[DeviceArray] = []
-        for result in checked_results(call, decomposition(*arrays), "the decomposition"):
+        kinds = DeviceArray, np.ndarray
+        for result in checked_results(call, decomposition(*arrays), "the decomposition", kinds):
             results.append(_unshared(result, context, [*arrays, *results]))
         return results
 

@@ -12,7 +12,7 @@ from .devices import Device
 from .hooks import decompositions
 from .inference import Call, name_the_op
 from .kernel import Kernel
-from .outputs import checked_results, read_out
+from .outputs import checked_results, read_out, require_filled
 from .scope import Scope, run_in
 from .selection import Selection
 from .signature import bind
@@ -26,7 +26,7 @@ def host_plan(call: Call, selection: Selection) -> Plan:
     """The plan that checks a call's values and runs what was selected."""
     kernel = selection.kernel
     if kernel is None:
-        plan = _returning_plan(call, decomposed(call, selection.device), "the decomposition")
+        plan = _decomposing_plan(call, decomposed(call, selection.device))
     elif kernel.staged or kernel.signature.fills_out:
         plan = _filling_plan(call, filler(call, kernel))
     else:
@@ -44,12 +44,26 @@ def filler(call: Call, kernel: Kernel) -> Fill:
         prepared: Fill = function(*call.inputs.values(), **specs)
         return prepared
     if kernel.signature.fills_out:
-        return lambda *arrays: function(*arrays[:count], out=call.pack(arrays[count:]))
+        return _passing_out(call, function, _author(kernel))
 
     def copy_results(*arrays: Array) -> None:
         _copy(checked_results(call, function(*arrays[:count]), _author(kernel)), arrays[count:])
 
     return copy_results
+
+
+def _passing_out(call: Call, kernel: Callable[..., Any], author: str) -> Fill:
+    """The first run is checked, and then steps aside so that the later ones cost no more."""
+    count = len(call.inputs)
+    function: Callable[..., Any]
+
+    def first_run(*tensors: Any, out: Any) -> None:
+        nonlocal function
+        require_filled(call, kernel(*tensors, out=out), call.unpack(out), author)
+        function = kernel
+
+    function = first_run
+    return lambda *arrays: function(*arrays[:count], out=call.pack(arrays[count:]))
 
 
 def decomposed(call: Call, device: Device) -> Callable[..., Any]:
@@ -64,6 +78,28 @@ def decomposed(call: Call, device: Device) -> Callable[..., Any]:
 
 def _author(kernel: Kernel) -> str:
     return f"the {kernel.backend} kernel at {kernel.source}"
+
+
+def _decomposing_plan(call: Call, decomposition: Callable[..., Any]) -> Plan:
+    """A decomposition may return a view of an input, or one array twice, and those are copied.
+
+    It can't see values, so if it does neither on the first run, it never will.
+    """
+    author, may_share = "the decomposition", True
+
+    def unshared(*tensors: Array) -> Any:
+        nonlocal may_share
+        if not may_share:
+            return decomposition(*tensors)
+        results = checked_results(call, decomposition(*tensors), author)
+        shared = [
+            any(np.may_share_memory(result, other) for other in (*tensors, *results[:index]))
+            for index, result in enumerate(results)
+        ]
+        may_share = any(shared)
+        return call.pack([x.copy() if copy else x for x, copy in zip(results, shared, strict=True)])
+
+    return _returning_plan(call, unshared, author)
 
 
 def _filling_plan(call: Call, fill: Fill) -> Plan:

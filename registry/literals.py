@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from .dtypes import DType, dtype_name, holds_numbers
+from .errors import HostAccessError
 from .spec import Array
 
 PYTHON_LITERALS = (bool, int, float, complex, list, tuple, range)
@@ -16,6 +17,8 @@ def literal_array(value: Any, name: str, dtype: DType | None) -> Array:
     """A number or a list as an array: of `dtype`, else of what NumPy makes of it."""
     try:
         natural = np.array(value)
+    except HostAccessError:
+        raise
     except ValueError:
         raise ValueError(f"{name} is a ragged list") from None
     if not holds_numbers(natural.dtype):

@@ -1,5 +1,6 @@
 """Checks of a caller's `out=`, and of what a kernel returns."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -46,13 +47,13 @@ def _check_target(label: str, spec: Spec, target: Any) -> None:
         raise ValueError(f"{label} is read-only")
 
 
-def checked_results(call: Call, result: Any, author: str) -> list[Any]:
+def checked_results(call: Call, result: Any, author: str, kind: Any = np.ndarray) -> list[Any]:
     """What a kernel or a decomposition returned, one array per output, if it is as inferred."""
     arrays = []
     for name, spec, value in zip(call.output_names, call.outputs, call.unpack(result), strict=True):
         # NumPy's functions turn 0-d arrays into scalars.
         array = np.asarray(value) if isinstance(value, np.generic | np.ndarray) else value
-        is_array = isinstance(getattr(array, "dtype", None), np.dtype)
+        is_array = isinstance(array, kind)
         if not is_array or (array.shape, array.dtype) != (spec.shape, spec.dtype):
             got = Spec(array.shape, array.dtype) if is_array else type(array).__name__
             raise KernelResultError(
@@ -60,3 +61,17 @@ def checked_results(call: Call, result: Any, author: str) -> list[Any]:
             )
         arrays.append(array)
     return arrays
+
+
+def require_filled(call: Call, result: Any, outputs: Sequence[Any], author: str) -> None:
+    """A kernel that takes `out`, but only returns its result, would leave the caller junk."""
+    values = result if isinstance(result, tuple) else (result,)
+    for value, target in zip(values, outputs, strict=False):
+        if not (isinstance(value, np.ndarray) and isinstance(target, np.ndarray)):
+            continue
+        alike = (value.shape, value.dtype) == (target.shape, target.dtype)
+        if alike and not np.may_share_memory(value, target) and value.tobytes() != target.tobytes():
+            raise KernelResultError(
+                f"{call.schema.name}: {author} has a parameter called out, but returned its "
+                "result and did not store it there. Fill out, or drop the parameter."
+            )

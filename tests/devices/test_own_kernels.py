@@ -164,3 +164,15 @@ def test_interrupted_work_runs_again(bare):
     with pytest.raises(KeyboardInterrupt):
         oy.to_host(result)
     assert values(result) == [2, -4, 6, -8]
+
+
+def test_a_queued_launch_keeps_the_attributes_that_it_was_given(bare):
+    @oy.define_op
+    def first_of(x, *, choices):
+        return oy.Spec(x.shape, x.dtype)
+
+    oy.register_kernel(first_of, bare, X.dtype, lambda x, *, choices, out: out.fill(choices[0]))
+    choices = [1]
+    result = first_of(oy.to_device(X, bare), choices=choices)
+    choices[0] = 2
+    assert (oy.to_host(result) == 1).all()

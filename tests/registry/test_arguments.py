@@ -128,3 +128,8 @@ def test_a_spec_knows_its_size():
 def test_a_layout_is_contiguous_when_numpy_says_so(index):
     array = np.zeros((4, 6))[index]
     assert oy.Layout(array.shape, array.dtype, array.strides).contiguous == array.flags.c_contiguous
+
+
+def test_a_device_array_in_a_list_is_not_called_ragged(echo, x):
+    with pytest.raises(oy.HostAccessError, match=r"^echo: .*oy\.to_host"):
+        echo([oy.to_device(x, "sim")])

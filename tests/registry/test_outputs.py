@@ -118,3 +118,47 @@ def test_large_outputs_start_on_a_cache_line(leaky):
     oy.register_kernel(leaky, "numpy", "float32", lambda x, out: out.fill(1), replace=True)
     results = [leaky(np.empty(2**14 + extra, np.float32)) for extra in range(8)]
     assert {result.ctypes.data % 64 for result in results} == {0}
+
+
+def test_a_kernel_that_takes_out_must_fill_it(leaky, chip, x):
+    def only_returns(x, out):
+        out.fill(0)  # so that no junk can be the right answer
+        return x * 2
+
+    oy.register_kernel(leaky, chip, "float32", only_returns)
+    for _ in range(2):
+        with pytest.raises(oy.KernelResultError, match="did not store it there"):
+            leaky(x, device=chip)
+
+
+def test_a_kernel_may_return_what_it_has_stored(leaky, chip, x):
+    def stores_and_returns(x, out):
+        out[...] = x * 2
+        return x * 2
+
+    oy.register_kernel(leaky, chip, "float32", stores_and_returns)
+    assert leaky(x, device=chip).tolist() == [-4, -2, 0, 2]
+
+
+def test_a_host_kernel_may_not_return_a_device_array(leaky, chip, x):
+    oy.register_kernel(leaky, chip, "float32", lambda x: oy.to_device(x, "sim"))
+    with pytest.raises(oy.KernelResultError, match="returned DeviceArray"):
+        leaky(x, device=chip)
+
+
+def test_a_decomposition_gives_results_with_memory_of_their_own(x):
+    @oy.define_op
+    def views(x):
+        return (oy.Spec((1, 4), x.dtype),) * 3
+
+    @oy.register_decomposition(views)
+    def reshapes(x):
+        doubled = oy.ops.multiply(x, 2.0).reshape(1, 4)
+        return x.reshape(1, 4), doubled, doubled
+
+    for _ in range(2):
+        same, first, second = views(x, device="numpy")
+        assert (same == x).all()
+        assert (second == 2 * x).all()
+        assert not np.shares_memory(same, x)
+        assert not np.shares_memory(first, second)
