@@ -1,15 +1,16 @@
 """The settings of a call: from `use_device`, else `set_device`, else the environment."""
 
+import inspect
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar, copy_context
+from contextlib import AbstractContextManager, ContextDecorator, contextmanager
+from contextvars import ContextVar, Token, copy_context
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal, get_args
 
-from .backend import op_name_set
+from .backend import Function, op_name_set
 from .cache import drop_plans
 from .devices import Device, as_device, host
 from .errors import OpyardError, nearest
@@ -40,6 +41,7 @@ _interned = lru_cache(maxsize=256)(Scope)
 
 _EMPTY = Scope()
 current: ContextVar[Scope] = ContextVar("opyard scope", default=_EMPTY)
+_enclosing: ContextVar[tuple[Token[Scope], ...]] = ContextVar("opyard outer scopes", default=())
 _process = _EMPTY
 
 # For work that opyard does on a caller's behalf, which the caller's settings must not reach.
@@ -75,13 +77,34 @@ def use_device(
     are skipped. `verify` repeats each call on the reference and raises if they disagree. Options
     that are left out keep their enclosing values.
     """
-    return _using(_read_options(device, fallback, deny, verify))
+    return _Using(_read_options(device, fallback, deny, verify))
 
 
-@contextmanager
-def _using(scope: Scope) -> Iterator[Device]:
-    with entered(scope):
-        yield current_device()
+class _Using(ContextDecorator):
+    """Keeps no state of its own, so it may be entered again, and by several threads at once."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    def __enter__(self) -> Device:
+        inner = self._scope.over(current.get())
+        device = default_device(inner)
+        _enclosing.set((*_enclosing.get(), current.set(inner)))
+        return device
+
+    def __exit__(self, *_: object) -> None:
+        *rest, token = _enclosing.get()
+        _enclosing.set(tuple(rest))
+        current.reset(token)
+
+    def __call__(self, function: Function) -> Function:
+        lazy = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
+        if any(test(function) for test in lazy):
+            raise TypeError(
+                f"use_device can't decorate {function!r}, whose body runs after the call has "
+                "returned. Put a with block inside it."
+            )
+        return super().__call__(function)
 
 
 def set_device(

@@ -98,3 +98,28 @@ def test_a_default_whose_back_end_was_withdrawn_is_an_error(leaky, x):
         leaky(x)
     with pytest.raises(oy.DeviceError, match="'brief:0'"):
         leaky(x)
+
+
+def test_one_scope_may_be_entered_many_times():
+    scope = oy.use_device("sim:1")
+
+    def enter():
+        with scope as device:
+            return device
+
+    with scope:
+        assert enter() == in_another_thread(enter) == oy.current_device() == "sim:1"
+    assert oy.current_device() == "cpu"
+
+
+def test_a_scope_decorates_only_a_function_that_runs_when_called():
+    async def coroutine():
+        pass
+
+    def generator():
+        yield
+
+    assert oy.use_device("sim:1")(oy.current_device)() == "sim:1"
+    for function in (coroutine, generator):
+        with pytest.raises(TypeError, match="Put a with block inside it"):
+            oy.use_device("sim:1")(function)
