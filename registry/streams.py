@@ -4,12 +4,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeVar
 
 from .contexts import Context, context_of
 from .errors import DeviceError
 from .runtime import MemoryStats
 from .scope import device_or_current
+
+Kind = TypeVar("Kind")
 
 _chosen: ContextVar[Mapping[Context, Any]] = ContextVar(
     "opyard streams", default=MappingProxyType({})
@@ -33,7 +35,7 @@ class Stream:
 
     def wait_event(self, event: "Event") -> None:
         """Hold this stream's later work back until the event has happened."""
-        context, handle = event._recording()
+        context, handle = _require(Event, event, "wait_event")._recording()
         if context is self._context:
             context.runtime.wait_event(self._handle, handle)
         else:
@@ -41,7 +43,7 @@ class Stream:
 
     def wait_stream(self, other: "Stream") -> None:
         """Hold this stream's later work back until all that is now queued on `other` is done."""
-        self.wait_event(other.record_event())
+        self.wait_event(_require(Stream, other, "wait_stream").record_event())
 
     def query(self) -> bool:
         """Whether all of this stream's work is done."""
@@ -69,13 +71,15 @@ class Event:
 
     def record(self, stream: Stream | None = None) -> "Event":
         """Mark the end of what is now queued on the stream, by default the current one."""
-        stream = stream or current_stream()
+        stream = current_stream() if stream is None else _require(Stream, stream, "record")
         self._recorded = stream._context, stream._context.runtime.record_event(stream._handle)
         return self
 
     def wait(self, stream: Stream | None = None) -> None:
         """Make a stream wait for this event; by default the current one of the event's device."""
-        (stream or current_stream(self._recording()[0].device)).wait_event(self)
+        if stream is None:
+            stream = current_stream(self._recording()[0].device)
+        _require(Stream, stream, "wait").wait_event(self)
 
     def query(self) -> bool:
         """Whether the event has happened."""
@@ -97,9 +101,9 @@ class Event:
 @contextmanager
 def use_stream(stream: Stream) -> Iterator[Stream]:
     """Queue a block's work for the stream's device on it, in this thread or task only."""
-    if not isinstance(stream, Stream):
-        raise TypeError(f"use_stream takes an oy.Stream, not {stream!r}")
-    token = _chosen.set({**_chosen.get(), stream._context: stream._handle})
+    context = _require(Stream, stream, "use_stream")._context
+    others = {other: handle for other, handle in _chosen.get().items() if other is not context}
+    token = _chosen.set({**others, context: stream._handle})  # the innermost goes last
     try:
         yield stream
     finally:
@@ -125,7 +129,7 @@ def default_stream(device: Any = None) -> Stream:
 
 def synchronize(device: Any = None) -> None:
     """Wait for every stream of a device. On host memory there is nothing to wait for."""
-    if context := context_of(device_or_current(device)):
+    if context := _context_meant(device):
         context.runtime.synchronize(context.device.index)
 
 
@@ -136,7 +140,20 @@ def memory_stats(device: Any = None) -> MemoryStats:
 
 
 def _own_context(device: Any, wanted: str) -> Context:
-    target = device_or_current(device)
-    if context := context_of(target):
+    if context := _context_meant(device):
         return context
-    raise DeviceError(f"{target} works on host memory, so it has no {wanted}")
+    raise DeviceError(f"{device_or_current(device)} works on host memory, so it has no {wanted}")
+
+
+def _context_meant(device: Any) -> Context | None:
+    """Where the default device is the host, a `use_stream` block implies its stream's device."""
+    context = context_of(device_or_current(device))
+    if context is None and device is None and _chosen.get():
+        return list(_chosen.get())[-1]
+    return context
+
+
+def _require(kind: type[Kind], value: Any, taker: str) -> Kind:
+    if not isinstance(value, kind):
+        raise TypeError(f"{taker} takes an oy.{kind.__name__}, not {value!r}")
+    return value

@@ -85,9 +85,11 @@ def _check_attribute(schema: OpSchema, name: str, value: Any) -> None:
     """A value of the wrong kind would match no call, and every one would fall back."""
     hint = get_type_hints(schema.body).get(name, Any) if name in schema.attrs else Any
     kinds = get_args(hint) or (hint,)
+    plain = set(kinds) <= {bool, int, float, str, type(None)}
+    fits = type(value) in kinds or (type(value) is int and float in kinds)
     if name in _DTYPE_ATTRIBUTES and isinstance(value, str):
         as_dtype(value)
-    elif set(kinds) <= {bool, int, float, type(None)} and not isinstance(value, int | float):
+    elif plain and not fits:
         raise TypeError(f"{value!r} is not of type {kinds[0].__name__}")
 
 

@@ -111,6 +111,8 @@ def test_a_users_profile(tmp_path, text):
         (GOOD.replace("float32", "int8"), "ops.reduce_sum.dtypes: numpy has no kernel for int8"),
         (GOOD.replace("keepdims", "keepdim"), "ops.reduce_sum.limits.keepdim: .*'keepdims'"),
         (GOOD.replace("false", '"no"'), "ops.reduce_sum.limits.keepdims: 'no' is not of type bool"),
+        (LINEAR + "limits.round_type = [0.5]", "ops.quantize_linear.limits.round_type: 0.5"),
+        (LINEAR + "limits.round_type = [true]", "ops.quantize_linear.limits.round_type: True"),
         (LINEAR + "limits = 3", "ops.quantize_linear.limits: must be a table"),
         (LINEAR + 'limits.quant_axis = ["0"]', "ops.quantize_linear.limits.quant_axis: '0'"),
         (LINEAR + 'limits.dtype = ["in8"]', "ops.quantize_linear.limits.dtype: 'in8'"),

@@ -174,3 +174,27 @@ def test_a_child_finishes_the_work_that_another_thread_was_running(bare):
         forked.set()
     child.join(60)
     assert child.exitcode == 0
+
+
+def test_a_stream_implies_its_device_where_the_default_is_the_host(chip):
+    first, second = oy.Stream(chip), oy.Stream("chip:1")
+    with oy.use_stream(first), oy.use_stream(second):
+        assert oy.current_stream() == second
+        with oy.use_stream(first):
+            doubled = ops.multiply(oy.to_device(X, chip), 2.0)
+            event = oy.Event().record()
+    event.wait()
+    assert (oy.to_host(doubled) == 2 * X).all()
+
+
+def test_streams_and_events_are_not_taken_for_each_other(chip):
+    stream = oy.Stream(chip)
+    event = stream.record_event()
+    for method, wrong in [
+        (stream.wait_event, stream),
+        (stream.wait_stream, event),
+        (event.record, chip),
+        (event.wait, event),
+    ]:
+        with pytest.raises(TypeError, match=f"^{method.__name__} takes an oy"):
+            method(wrong)
