@@ -7,7 +7,7 @@ from typing import Any
 from llvmlite import ir
 
 from .function import builder, in_prologue
-from .values import Index, Number, Value, alike, word
+from .values import Index, Number, Value, alike, any_nan, is_nan, where, word
 
 # Four AVX2 registers of float32, which pack into one of bytes.
 WIDE = 32
@@ -47,6 +47,15 @@ def either(condition: Value, then: Callable[[], Value], otherwise: Callable[[], 
     for result in results:
         merged.add_incoming(*result)
     return Value(merged)
+
+
+def where_nan(values: Value, number: float, otherwise: Value) -> Value:
+    """`number` in the lanes where `values` is NaN. Finding none is quicker than replacing none."""
+
+    def replaced() -> Value:
+        return where(is_nan(values), number, otherwise)
+
+    return either(~any_nan(values), lambda: otherwise, replaced) if values.lanes > 8 else replaced()
 
 
 @contextmanager

@@ -15,6 +15,10 @@ from ....registry.forks import delaying_forks
 from .function import Program, Target, write_function
 from .values import Value, word
 
+# Taken at import: by the first compile, an upgrade may have replaced the files behind this code.
+_SOURCES = [*sorted(Path(__file__).parent.parent.rglob("*.py")), Path(formats.__file__)]
+_SOURCE_DIGEST = hashlib.sha256(b"".join(file.read_bytes() for file in _SOURCES)).digest()
+
 _compiled: dict[Program, Any] = {}
 # The intrinsic below is a global so that Numba can cache its caller; this tells it what to write.
 _pending: list[tuple[Program, Target]] = []
@@ -44,7 +48,7 @@ def _compile(program: Program) -> Any:
 
     # Numba names cache files after the function, and notices edits to its own file alone. A name
     # for everything that shapes the code leaves nothing to go stale, or for processes to race on.
-    identity = repr((program, machine, _machine_name(), __version__)).encode() + _source_digest()
+    identity = repr((program, machine, _machine_name(), __version__)).encode() + _SOURCE_DIGEST
     entry.__qualname__ = f"{type(program).__name__}_{hashlib.sha256(identity).hexdigest()[:24]}"
 
     def build(*, cached: bool) -> Any:
@@ -100,9 +104,3 @@ def _machine_name() -> tuple[str, str, str]:
 
     triple, name, features = cpu_target.target_context.codegen().magic_tuple()
     return triple, name, features
-
-
-@cache
-def _source_digest() -> bytes:
-    files = [*sorted(Path(__file__).parent.parent.rglob("*.py")), Path(formats.__file__)]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()

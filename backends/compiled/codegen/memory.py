@@ -1,11 +1,13 @@
 """Loads and stores. None assumes alignment, and all are checked under NUMBA_BOUNDSCHECK."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 from llvmlite import ir
 
-from .control import when
+from .control import Variable, when
 from .function import builder, in_prologue, target
 from .values import I8, I32, I64, VOID, Index, Kind, Value, call, vector, where, width, word
 
@@ -67,7 +69,7 @@ class Memory:
             first = self.at(index).address
             outside = (first < self.bounds[0]) | (first + lanes * self.itemsize > self.bounds[1])
             with when(outside, likely=False):
-                call("Py_FatalError", VOID, _text("opyard: a kernel went out of bounds"))
+                _abort("opyard: a kernel went out of bounds")
         return builder().bitcast(self.pointer(index), vector(self.kind, lanes).as_pointer())
 
 
@@ -95,6 +97,24 @@ def scratch(kind: Kind, count: Index, lanes: int = 1) -> Memory:
         space.align = 64
         address = Value(builder().ptrtoint(space, I64))
         return Memory(address, kind, (address, address + size))
+
+
+@contextmanager
+def large_scratch(kind: Kind, size: Value) -> Iterator[Memory]:
+    """`size` bytes of heap, which a small thread stack could not spare. None are taken for 0."""
+    block, padded = Variable(0), size + _SCRATCH_PADDING * 2
+    with when(size > 0):
+        block.set(call("PyMem_RawMalloc", I64, padded + CACHE_LINE))
+        with when(block.get().equals(0), likely=False):
+            _abort("opyard: no memory for a kernel's scratch space")
+    start = (block.get() + CACHE_LINE) & -CACHE_LINE
+    yield Memory(start, kind, (start, start + padded))
+    with when(size > 0):
+        call("PyMem_RawFree", VOID, block.get())
+
+
+def _abort(message: str) -> None:
+    call("Py_FatalError", VOID, _text(message))
 
 
 def _text(message: str) -> Value:

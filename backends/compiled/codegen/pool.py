@@ -9,19 +9,22 @@ caller has the pool, it works alone.
 """
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
 
 from .control import Variable, as_long_as, each, when
 from .function import builder, target
 from .memory import Memory, scratch, words
-from .values import I32, I64, VOID, Index, Value, call, constant, minimum, word
+from .values import I8, I32, I64, VOID, Index, Value, call, constant, minimum, word
 
 MOST_THREADS = 256
 MOST_ARRAYS = 8
 # Some hundred microseconds of pause instructions.
 _SPINS_BEFORE_SLEEP = 8192
 _SPINS_BEFORE_YIELD = 4096
+_FLUSHING_AND_ROUNDING = 0xE040  # the bits of x86's MXCSR
 # Where CPython keeps the first field of an object: for an ndarray, the address of its data.
 _FIRST_FIELD = object.__basicsize__ // 8
 
@@ -190,7 +193,26 @@ def _first_task(job: Memory, number: Value, threads: Value) -> Value:
 
 
 def _run_tasks(job: Memory, first: Index, end: Value) -> None:
-    call(words(job.load(0)).load(Launch.LOOP), I64, job.address, word(first), end)
+    with _ieee_arithmetic():
+        call(words(job.load(0)).load(Launch.LOOP), I64, job.address, word(first), end)
+
+
+@contextmanager
+def _ieee_arithmetic() -> Iterator[None]:
+    """Some libraries make a thread flush subnormals to zero, and workers inherit that."""
+    if not target().x86:
+        yield
+        return
+    control = scratch(I32, 2)
+    theirs, ours = (Value(builder().bitcast(control.pointer(k), I8.as_pointer())) for k in (0, 1))
+    call("llvm.x86.sse.stmxcsr", VOID, theirs)
+    is_unusual = (control.load(0) & _FLUSHING_AND_ROUNDING).differs(0)
+    with when(is_unusual, likely=False):
+        control.store(1, control.load(0) & ~_FLUSHING_AND_ROUNDING)
+        call("llvm.x86.sse.ldmxcsr", VOID, ours)
+    yield
+    with when(is_unusual, likely=False):
+        call("llvm.x86.sse.ldmxcsr", VOID, theirs)
 
 
 def _seat(pool: Memory, number: Value) -> Memory:

@@ -58,7 +58,7 @@ def _decode_float(x: Stored) -> Value:
         # Code 0 is 2^-127, which float32 holds as a subnormal.
         power = maximum(x.bits.to(I32) << 23, 1 << 22).view(F32)
         return where(x.bits.equals(-1), math.nan, power)
-    fits_half = spec.exponent_bits < _HALF.exponent_bits or spec.specials is Specials.IEEE
+    fits_half = spec.exponent_bits < _HALF.exponent_bits or _is_ieee(spec)
     if fits_half and target().converts_float16:
         return _by_way_of_float16(x.bits.to(I16), spec)
     return _by_arithmetic(x.bits.to(I32), spec)
@@ -72,7 +72,7 @@ def _by_way_of_float16(code: Value, spec: FloatFormat) -> Value:
         half = half.shift_signed(spare) & (0x8000 | (0x7FFF >> spare))
         special = _is_special(code, spec)
         if special is not None:
-            half = where(special, half | (0x7C00 if spec.specials is Specials.IEEE else -1), half)
+            half |= special.to(I16, signed=True) & (0x7C00 if _is_ieee(spec) else 0x7E00)
     values = half.view(F16).to(F32)
     return values if spec.bias == _HALF.bias else values * 2.0 ** (_HALF.bias - spec.bias)
 
@@ -86,14 +86,18 @@ def _by_arithmetic(code: Value, spec: FloatFormat) -> Value:
     bits = where(magnitude < 2**spec.mantissa_bits, subnormal, normal)
     special = _is_special(code, spec)
     if special is not None:
-        bits = where(special, fields | (0x7F800000 if spec.specials is Specials.IEEE else -1), bits)
+        bits = where(special, fields | (0x7F800000 if _is_ieee(spec) else 0x7FC00000), bits)
     return (bits | sign).view(F32)
+
+
+def _is_ieee(spec: FloatFormat) -> bool:
+    return spec.specials is Specials.IEEE
 
 
 def _is_special(code: Value, spec: FloatFormat) -> Value | None:
     """Which codes are infinite or NaN; None if the format has none."""
     below_sign = (1 << (spec.bits - 1)) - 1
-    if spec.specials is Specials.IEEE:
+    if _is_ieee(spec):
         return (code & below_sign) > below_sign - (1 << spec.mantissa_bits)
     if spec.specials is Specials.NAN_ALL_ONES:
         return (code & below_sign).equals(below_sign)

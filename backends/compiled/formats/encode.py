@@ -16,7 +16,7 @@ from ....ops.formats import (
     Specials,
 )
 from ....registry import DType
-from ..codegen.control import either
+from ..codegen.control import where_nan
 from ..codegen.function import target
 from ..codegen.packing import in_order, merge_halves_to_bytes, saturate_to_bytes
 from ..codegen.values import (
@@ -25,15 +25,15 @@ from ..codegen.values import (
     F64,
     I16,
     I32,
+    Number,
     Value,
-    any_nan,
-    clamp,
     constant,
+    integer,
     intrinsic,
-    is_nan,
     maximum,
     minimum,
     where,
+    width,
 )
 from .hifloat8 import encode_hifloat8
 from .stored import storage_kind
@@ -57,13 +57,16 @@ def encode(values: Value, encoding: Encoding, *, has_nans: bool = True) -> Value
     """
     dtype = encoding.dtype
     if dtype in INTEGER_FORMATS:
-        return _encode_integers(zero_nans(values) if has_nans else values, dtype)
+        limits, numbers = INTEGER_FORMATS[dtype], zero_nans(values) if has_nans else values
+        return encode_integers(numbers, dtype, limits.min, limits.max)
     if dtype in (FLOAT32, FLOAT64):
         return values.to(F64 if dtype == FLOAT64 else F32).bits
     if values.kind == F64:
         values = (values if encoding.mode == "hybrid" else _with_sticky_bit(values)).to(F32)
     if dtype == BFLOAT16:
-        return _encode_bfloat16(values, has_nans)
+        # Rounding could carry a NaN's payload into its sign.
+        plain = where_nan(values, math.nan, values) if has_nans else values
+        return _round_to_upper_half(plain.bits)
     if dtype == FLOAT16 and target().converts_float16:
         return values.to(F16).bits
     if dtype == HIFLOAT8:
@@ -72,7 +75,7 @@ def encode(values: Value, encoding: Encoding, *, has_nans: bool = True) -> Value
 
 
 def zero_nans(values: Value) -> Value:
-    return _where_nan(values, 0, values)
+    return where_nan(values, 0, values)
 
 
 def round_to_format(values: Value, dtype: DType) -> Value:
@@ -93,23 +96,25 @@ def float32_bits(number: float) -> int:
     return bits
 
 
-def _encode_integers(values: Value, dtype: DType) -> Value:
-    """Codes of more than 16 bits are never past 2^24, so they need no clamp here."""
-    spec, kind = INTEGER_FORMATS[dtype], storage_kind(dtype)
-    if spec.bits > 16:
-        return round_even(values).to(I32).to(kind, signed=True)
-    whole = round_even(clamp(values, spec.min, spec.max)).to(I32)
-    if spec.bits == 16:
-        return whole.to(I16)
+def encode_integers(values: Value, dtype: DType, low: Number, high: Number) -> Value:
+    """Round values that aren't NaN to even, within whole bounds of at most 2^24."""
+    spec = INTEGER_FORMATS[dtype]
+    whole = round_even(minimum(maximum(values, low), high)).to(I32)
+    if spec.bits > 8:
+        return whole.to(storage_kind(dtype), signed=True)
     return in_order(saturate_to_bytes(whole, signed=spec.min < 0)) & ((1 << spec.bits) - 1)
 
 
-def _where_nan(values: Value, number: float, otherwise: Value) -> Value:
-    def replaced() -> Value:
-        return where(is_nan(values), number, otherwise)
+def float16_to_e5m2(bits: Value, saturate: bool) -> Value:
+    """float8_e5m2 is the upper byte of float16, so this needs no lanes of float32."""
+    magnitude, infinity = bits & 0x7FFF, 0x7C00
+    clamped = minimum(magnitude, infinity - 0x100 if saturate else infinity)
+    return _round_to_upper_half(where(magnitude > infinity, 0x7E00, clamped) | (bits & 0x8000))
 
-    # Looking for a NaN takes half the work of replacing none.
-    return either(~any_nan(values), lambda: otherwise, replaced) if values.lanes > 8 else replaced()
+
+def _round_to_upper_half(bits: Value) -> Value:
+    half = width(bits.kind) // 2
+    return ((bits + ((1 << (half - 1)) - 1) + ((bits >> half) & 1)) >> half).to(integer(half))
 
 
 def _with_sticky_bit(values: Value) -> Value:
@@ -122,11 +127,6 @@ def _with_sticky_bit(values: Value) -> Value:
     return ((bits | ((bits & dropped) + dropped)) & ~dropped).view(F64)
 
 
-def _encode_bfloat16(values: Value, has_nans: bool) -> Value:
-    bits = (_where_nan(values, math.nan, values) if has_nans else values).bits
-    return ((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16).to(I16)
-
-
 def _encode_float(values: Value, encoding: Encoding, has_nans: bool) -> Value:
     spec = FLOAT_FORMATS[encoding.dtype]
     if has_nans and spec.specials is Specials.NONE:
@@ -137,7 +137,7 @@ def _encode_float(values: Value, encoding: Encoding, has_nans: bool) -> Value:
     magnitude = minimum(abs(values), spec.max if saturates else overflow)
     if has_nans:
         nan = overflow * 1.5 if spec.specials is Specials.IEEE else overflow
-        magnitude = _where_nan(values, nan, magnitude)
+        magnitude = where_nan(values, nan, magnitude)
     total = _round_magnitude(magnitude, values.bits, spec, encoding.mode)
     if spec.bits > 8:
         code = total + ((total & _EXPONENT) >> (23 - spec.mantissa_bits))

@@ -5,7 +5,8 @@ Its fields are sorted out in lanes of one byte, where a long chain of choices is
 
 from typing import NamedTuple
 
-from ..codegen.values import F32, I8, I16, I32, Value, clamp, is_nan, where
+from ..codegen.control import where_nan
+from ..codegen.values import F32, I8, I16, I32, Value, clamp, constant, maximum, where
 
 _NAN, _INFINITY = 0x80, 0x6F
 _LEAST_NORMAL_EXPONENT = -15
@@ -14,18 +15,13 @@ _DENORMAL_BIAS = 23
 
 
 class _Band(NamedTuple):
-    """The codes from `prefix` on hold exponents of this magnitude up to just under twice it."""
+    """From the code `prefix` on, exponents reach this size, and the mantissa has one bit less."""
 
     prefix: int
     least_exponent: int
-    mantissa_bits: int
-
-    @property
-    def exponent_sign(self) -> int:
-        return self.least_exponent << self.mantissa_bits
 
 
-_BANDS = (_Band(0x10, 1, 3), _Band(0x20, 2, 3), _Band(0x40, 4, 2), _Band(0x60, 8, 1))
+_TAPERED_BANDS = (_Band(0x40, 4), _Band(0x60, 8))
 _NEAR_ONE = 0x08
 
 
@@ -35,7 +31,7 @@ def hifloat8_to_bfloat16(code: Value) -> Value:
     # From 0x20 on, bit 4 is the exponent's sign, and stands where its leading 1 belongs.
     is_wide = magnitude >= 0x20
     fields = where(is_wide, (code & 0x0F) | 0x10, (code & 7) | ((magnitude >> 1) & 8))
-    for band in _BANDS[2:]:
+    for band in _TAPERED_BANDS:
         fields = fields + where(magnitude >= band.prefix, fields, 0)
     is_small = where(is_wide, code & 0x10, (magnitude >> 1) & code & 8).differs(0)
     low = where(is_small, (fields & 7) - (fields & ~7), fields)
@@ -71,26 +67,26 @@ def encode_hifloat8(values: Value, mode: str, saturate: bool, has_nans: bool) ->
 
     negative = clamp(upper, -128, 127).to(I8) < 0
     code = where(negative & code.differs(0), code | 0x80, code)
-    return where(is_nan(values), _NAN, code) if has_nans else code
+    return where_nan(values, _NAN, code) if has_nans else code
 
 
 def _by_size(exponent: Value, below_4: int, below_8: int, from_8: int) -> Value:
     size = abs(exponent)
-    nothing = size & 0
-    return where(size < 4, nothing + below_4, where(size < 8, nothing + below_8, from_8))
+    return where(size < 4, below_4, where(size < 8, constant(below_8, size.kind), from_8))
 
 
 def _assemble(exponent: Value, mantissa: Value) -> Value:
     """The code for an exponent and three bits of mantissa, of which it keeps what it can."""
     size = abs(exponent)
-    code = mantissa | _NEAR_ONE
-    for band in _BANDS:
-        fields = (size << band.mantissa_bits) + (mantissa >> (3 - band.mantissa_bits))
-        positive = fields + (band.prefix - band.exponent_sign)
-        signed = where(exponent < 0, positive + band.exponent_sign, positive)
-        code = where(size >= band.least_exponent, signed, code)
-    denormal = clamp(exponent + _DENORMAL_BIAS, 0, 7)
-    return where(exponent < _LEAST_NORMAL_EXPONENT, denormal, code)
+    fields = (size << 3) | mantissa
+    exponent_sign = where(size >= 2, constant(0x10, I8), 8)
+    prefix = exponent_sign + where(exponent < 0, exponent_sign, 0)
+    for band in _TAPERED_BANDS:
+        inside = size >= band.least_exponent
+        fields = where(inside, fields >> 1, fields)
+        prefix = prefix + where(inside, constant(0x20, I8), 0)
+    denormal = maximum(exponent + _DENORMAL_BIAS, 0)
+    return where(exponent < _LEAST_NORMAL_EXPONENT, denormal, prefix + fields)
 
 
 def _round_hybrid(bits: Value) -> Value:

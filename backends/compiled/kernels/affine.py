@@ -33,11 +33,12 @@ class QuantizeAffine(Recipe):
         x = decode(elements.sources[0], scale.kind)
         to_integers = self.encoding.dtype in INTEGER_FORMATS
         if to_integers:
-            steps = round_even(zero_nans(x / scale))
+            steps = zero_nans(x / scale)
         else:
             steps = where((x.bits | scale.bits).view(x.kind).equals(0), 0, x / scale)
-        codes = steps if zero_point is None else steps + zero_point
-        return encode(codes, self.encoding, has_nans=not to_integers)
+        if zero_point is not None:
+            steps = (round_even(steps) if to_integers else steps) + zero_point
+        return encode(steps, self.encoding, has_nans=not to_integers)
 
 
 @kernel(ops.quantize_affine, FLOATS)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ....ops.formats import FLOAT64, largest, working_dtype
+from ....ops.formats import FLOAT16, FLOAT64, largest, working_dtype
 from ..codegen.control import either
 from ..codegen.values import (
     F64,
@@ -38,11 +38,23 @@ class Dequantize(Recipe):
         x = decode(elements.sources[0], step.kind)
         values = _formula(x, factors.get("zero_point"), step, elements)
         limit = min(largest(dtype), largest(working_dtype(elements.dtypes["scale"])))
+        in_range = _in_range(values, step, limit, elements)
+        # A narrow code's NaN has no low bits that could upset the rounding to bfloat16.
         return either(
-            all_within(values, limit),
-            lambda: encode(values, Encoding(dtype), has_nans=False),
+            in_range,
+            lambda: encode(values, Encoding(dtype), has_nans=dtype == FLOAT16),
             lambda: encode(_brought_into_range(values, x, elements), Encoding(dtype)),
         )
+
+
+def _in_range(values: Value, step: Value, limit: float, elements: Elements) -> Value:
+    """Whether no finite code went past the limit. For narrow codes, the step mostly tells."""
+    dtypes = [elements.sources[0].dtype]
+    dtypes += [elements.dtypes["zero_point"]] if "zero_point" in elements.dtypes else []
+    if any(dtype.itemsize > 1 for dtype in dtypes):
+        return all_within(values, limit)
+    safe = all_within(step, 0.99 * limit / sum(largest(dtype) + 1 for dtype in dtypes))
+    return either(safe, lambda: safe, lambda: all_within(values, limit))
 
 
 def _formula(x: Value, zero_point: Value | None, step: Value, elements: Elements) -> Value:

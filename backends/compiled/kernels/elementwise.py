@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from .... import ops
-from ....ops.formats import CAST_SOURCES, FLOATS
+from ....ops.formats import CAST_SOURCES, E5M2, FLOAT16, FLOATS
 from ....registry import DType, Layout, Spec
 from ..codegen.launch import Run
 from ..codegen.values import Value
 from ..declaration import kernel
 from ..formats.decode import decode
-from ..formats.encode import Encoding, encode
+from ..formats.encode import Encoding, encode, float16_to_e5m2
 from ..formats.stored import working_kind
 from ..loops import Elements, Recipe, elementwise
 
@@ -20,6 +20,8 @@ class Cast(Recipe):
 
     def result(self, elements: Elements) -> Value:
         (x,) = elements.sources
+        if (x.dtype, self.encoding.dtype) == (FLOAT16, E5M2):
+            return float16_to_e5m2(x.bits, self.encoding.saturate)
         return encode(decode(x, working_kind(x.dtype)), self.encoding)
 
 

@@ -13,7 +13,14 @@ from ..codegen.launch import Run
 from ..codegen.values import Kind, Value, clamp, constant, intrinsic, is_finite, minimum, where
 from ..declaration import kernel
 from ..formats.decode import decode
-from ..formats.encode import Encoding, encode, round_even, round_to_format, zero_nans
+from ..formats.encode import (
+    Encoding,
+    encode,
+    encode_integers,
+    round_even,
+    round_to_format,
+    zero_nans,
+)
 from ..formats.stored import working_kind
 from ..loops import ONE_BLOCK, Blocks, Elements, Grid, Peak, Recipe, block_result, tiled
 from .dequantize import Dequantize
@@ -48,17 +55,21 @@ class QuantizeLinear(Recipe):
             return encode(
                 codes if is_stored_as_grid else round_to_format(codes, self.grid), encoding
             )
+        to_integers = encoding.dtype in INTEGER_FORMATS
         if self.round_type == 1:
             codes = intrinsic("round", multiplier * clamp(x, -factors["scale"], factors["scale"]))
+        elif to_integers and "zero_point" not in factors:
+            codes = multiplier * x  # converting it will round it
         else:
             codes = round_even(multiplier * x)
-        to_integers = encoding.dtype in INTEGER_FORMATS
         if to_integers:
             codes = zero_nans(codes)
         if "zero_point" in factors:
             codes = codes + factors["zero_point"]
         qmin, qmax = (elements.constants[name].to(x.kind) for name in ("qmin", "qmax"))
-        return encode(clamp(codes, qmin, qmax), encoding, has_nans=not to_integers)
+        if to_integers:
+            return encode_integers(codes, encoding.dtype, qmin, qmax)
+        return encode(clamp(codes, qmin, qmax), encoding)
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ from ..loops import Blocks, Grid, Peak, Recipe, Sum, block_result, source, tiled
 from ..loops.measures import Measure
 from ..loops.strides import merged_shape
 
-# These bound the additions that follow one another, and so the error of a float64 sum.
+# These two bound the additions that follow one another, and so the error of a float64 sum.
 _FLOAT64_PER_PASS = 1 << 15
-_ROWS_PER_PASS = 256
+_ROWS_PER_PASS = 128
 _ELEMENTS_PER_PASS = 1 << 18
 _SHORTEST_PIECE = 1 << 14
 _PIECES = 16
@@ -106,7 +106,7 @@ def _grid(x: Layout, axis: int) -> Grid:
     outer, length, inner = split_shape(x.shape, axis)
     if inner > 1:
         # Short rows are folded together, so more of them add up with no more error.
-        return Grid(outer, length, inner, _ROWS_PER_PASS * (8 if inner < _SHORT_ROW else 1), 1)
+        return Grid(outer, length, inner, _ROWS_PER_PASS * (16 if inner < _SHORT_ROW else 1), 1)
     rows = [1, *merged_shape(x.shape[:-1], [x])][-1]
     # Long pieces stream best, but there must be enough of them for the threads to share.
     longest = _FLOAT64_PER_PASS if x.dtype == FLOAT64 or not x.contiguous else _ELEMENTS_PER_PASS

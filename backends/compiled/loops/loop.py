@@ -1,9 +1,10 @@
 """The compiled function: every tile of some tasks, through a recipe's steps."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from ..codegen.control import each, when
-from ..codegen.memory import fence
+from ..codegen.memory import fence, large_scratch
 from ..codegen.values import Value
 from .applying import apply_recipe
 from .factoring import find_factors
@@ -29,7 +30,6 @@ class Loop:
         frame = read_frame(job, self.parts, self.constants)
         tiling, measure = frame.tiling, self.recipe.measure()
         width = self.width.columns or tiling.block_columns
-        windows = [Window(operand) for operand in frame.playing(Role.SOURCE, Role.ROW_VALUE)]
 
         def visit(tile: Tile) -> None:
             sources = [window.open(tile) for window in windows]
@@ -40,7 +40,12 @@ class Loop:
                 results = rows_in_place(target, tile)
                 apply_recipe(self.recipe, frame, walked, self.width, sources, results, factors)
 
-        with each(first_task, end_task) as task:
-            for_tiles_of(task + tiling.skipped_tasks, frame, width, visit)
+        with ExitStack() as spaces:
+            windows = []
+            for source in frame.playing(Role.SOURCE, Role.ROW_VALUE):
+                space = large_scratch(source.memory.kind, source.access.window_size)
+                windows.append(Window(source, spaces.enter_context(space)))
+            with each(first_task, end_task) as task:
+                for_tiles_of(task + tiling.skipped_tasks, frame, width, visit)
         with when(tiling.streams.differs(0)):
             fence()

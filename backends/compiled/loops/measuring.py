@@ -22,12 +22,13 @@ from ..formats.stored import Stored
 from .interleaving import each_piece
 from .measures import Measure
 from .rows import Rows
+from .tile_size import NARROW_BLOCK
 from .tiles import Tile, ceiling
-from .tiling import NARROW_BLOCK, Tiling
+from .tiling import Tiling
 
 _BLOCKS_FINISHED_AT_ONCE = 8
 _VECTORS_AT_ONCE = 16
-_ROWS_AT_ONCE = 4
+_ROWS_AT_ONCE = 8
 _COLUMNS_AT_ONCE = 32
 
 

@@ -70,9 +70,9 @@ def rows_in_place(operand: Reached, tile: Tile) -> Rows:
 class Window:
     """Gives the rows of a source's tiles, gathered into scratch if they aren't side by side."""
 
-    def __init__(self, operand: Reached) -> None:
+    def __init__(self, operand: Reached, space: Memory) -> None:
         self._operand = operand
-        self._space = scratch(I8, operand.access.window_size).view(operand.memory.kind)
+        self._space = space
         self._request = scratch(I64, len(Request._fields))
         # A row that is broadcast is gathered only once.
         self._held_address, self._held_rows = Variable(0), Variable(0)

@@ -12,9 +12,10 @@ from .frame import Access, write_frame
 from .gather import Gather
 from .loop import Loop
 from .operands import Grid, Operand, Role, source, target, unblocked_grid
+from .placement import SHORT_RUN, Placed
 from .recipe import Recipe
 from .strides import broadcast, contiguous_copy, extent, strides_as
-from .tiling import LARGEST_WINDOW_BYTES, SHORT_RUN, Placed, Tiling, cut
+from .tiling import Tiling, cut
 
 # Below this many elements, a second thread costs more than it saves.
 _LEAST_SHARED_JOB = 1 << 15
@@ -24,6 +25,7 @@ _CHUNKS_PER_LAUNCH = 128
 _LONGEST_LAUNCH = 1 << 28
 # Rows of a window that are a power of two apart would fight over the same cache sets.
 _WINDOW_ROW_PADDING = 64
+_LARGEST_WINDOW_BYTES = 1 << 19
 _PREFETCH_BYTES = 1536
 
 
@@ -49,7 +51,9 @@ def tiled(recipe: Recipe, grid: Grid, operands: Sequence[Operand], **constants: 
     tiling, width = cut(grid, placed, measures, rereads)
     pairs = zip(placed, operands, strict=True)
     accesses = [_access(view, operand.layout, tiling, rereads) for view, operand in pairs]
-    if awkward := [i for i, each in enumerate(accesses) if each.window_size > LARGEST_WINDOW_BYTES]:
+    if awkward := [
+        i for i, each in enumerate(accesses) if each.window_size > _LARGEST_WINDOW_BYTES
+    ]:
         return _copying_first(awkward, recipe, grid, operands, constants)
 
     loop = Loop(recipe, tuple(each.part for each in placed), tuple(constants), width)
