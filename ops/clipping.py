@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..registry import Tensor, as_dtype, to_host
+import numpy as np
+
+from ..registry import Spec, Tensor, as_dtype, to_host
+from ..registry.allocation import SMALLEST_KEPT_BYTES, allocate_together
 from .arguments import as_number
 from .elementwise import cast, multiply
 from .formats import FLOAT16, FLOAT32
@@ -47,7 +50,8 @@ def clip_by_global_norm(xs: Iterable[Tensor], clip_norm: float, *, device: Any =
         clip_norm: The limit, which must be positive.
 
     Returns:
-        The new tensors, each in its own dtype, and the norm as a Python float.
+        The new tensors, each in its own dtype, and the norm as a Python float. Host results of
+        31 MiB or more in all share one block of memory, which is freed with the last of them.
     """
     limit = _as_limit("clip_by_global_norm: clip_norm", clip_norm)
     if hasattr(xs, "shape") or isinstance(xs, Mapping) or not isinstance(xs, Iterable):
@@ -136,4 +140,13 @@ def _scale(xs: list[Tensor], factor: float, shift: int, device: Any) -> list[Ten
         xs = _scale(xs, 1.0, step, device)
         shift -= step
     multiplier = math.ldexp(factor, shift)
-    return [multiply(x, multiplier, device=device) for x in xs]
+    pairs = zip(xs, _shared_outputs(xs), strict=True)
+    return [multiply(x, multiplier, device=device, out=out) for x, out in pairs]
+
+
+def _shared_outputs(xs: list[Tensor]) -> Sequence[Tensor | None]:
+    """For a model's worth of host gradients, one block of memory spares most page faults."""
+    on_host = len(xs) > 1 and all(type(x) is np.ndarray for x in xs)
+    if on_host and sum(x.nbytes for x in xs) >= SMALLEST_KEPT_BYTES:
+        return allocate_together([Spec(x.shape, x.dtype) for x in xs])
+    return [None] * len(xs)

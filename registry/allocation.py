@@ -3,9 +3,10 @@
 import ctypes
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ _ALIGNMENT = 64
 _SMALLEST_ALIGNED_BYTES = 1 << 16
 # malloc reuses smaller blocks by itself. Larger ones it returns to the system, which then takes
 # longer to supply and zero their pages again than most ops take to fill them.
-_SMALLEST_KEPT_BYTES = 31 << 20
+SMALLEST_KEPT_BYTES = 31 << 20
 _MOST_KEPT_BYTES = 257 << 20
 
 # Blocks whose results have died, the latest last. Finalisers add to it, so it takes no lock.
@@ -30,7 +31,7 @@ def allocator(spec: Spec) -> Callable[[], Array]:
     shape, dtype, size = spec.shape, spec.dtype, spec.nbytes + _ALIGNMENT
     if spec.nbytes < _SMALLEST_ALIGNED_BYTES:
         return partial(np.empty, shape, dtype)
-    obtain = _lease if size >= _SMALLEST_KEPT_BYTES else partial(np.empty, dtype=np.uint8)
+    obtain = _lease if size >= SMALLEST_KEPT_BYTES else partial(np.empty, dtype=np.uint8)
     first_byte, address_of = ctypes.c_char.from_buffer, ctypes.addressof
 
     def allocate_aligned() -> Array:
@@ -38,6 +39,14 @@ def allocator(spec: Spec) -> Callable[[], Array]:
         return np.ndarray(shape, dtype, memory, -address_of(first_byte(memory)) % _ALIGNMENT)
 
     return allocate_aligned
+
+
+def allocate_together(specs: Sequence[Spec]) -> list[Array]:
+    """Uninitialised arrays that lie in one block of memory, which lives as long as any of them."""
+    starts = [0, *accumulate(spec.nbytes + -spec.nbytes % _ALIGNMENT for spec in specs)]
+    block = allocator(Spec((starts.pop(),), np.uint8))()
+    pairs = zip(specs, starts, strict=True)
+    return [np.ndarray(spec.shape, spec.dtype, block, start) for spec, start in pairs]
 
 
 def release_memory() -> None:

@@ -108,3 +108,12 @@ def test_the_limit_may_be_any_numpy_number(limit):
 def test_a_limit_that_is_no_float_is_named(limit, error, words):
     with pytest.raises(error, match=f"^clip_by_norm: max_norm {words}"):
         ops.clip_by_norm(f32([0, 8]), limit)
+
+
+def test_a_long_list_gets_results_that_do_not_overlap():
+    rng = np.random.default_rng(0)
+    kinds = [((1 << 21,), ">f8"), ((3, 5), "f2"), ((0, 2), "f4"), ((), "f4"), ((2049, 2049), "f4")]
+    xs = [np.asarray(rng.standard_normal(shape)).astype(dtype).T for shape, dtype in kinds]
+    clipped, norm = ops.clip_by_global_norm(xs, 1.0)
+    for x, result in zip(xs, clipped, strict=True):
+        np.testing.assert_array_equal(result, ops.multiply(x, 1 / norm), strict=True)
