@@ -52,7 +52,7 @@ test-package: $(VENV)/.with-test $(VENV)/.with-dev ## Build, install and use the
 test-oldest: $(OLDEST)/.installed ## Run the main suite on the oldest dependencies admitted
 	$(OLDEST)/bin/python -m pytest $(ARGS)
 
-lint: $(VENV)/.with-dev $(VENV)/.with-examples ## Check style and types
+lint: $(VENV)/.with-dev $(VENV)/.with-test $(VENV)/.with-examples ## Check style and types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy opyard
