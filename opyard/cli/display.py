@@ -48,11 +48,10 @@ def print_text(text: str) -> None:
 def tracked(items: Sequence[Item], describe: Callable[[Item], str]) -> Iterator[Item]:
     """The items, under a progress bar if standard error is a terminal."""
     console = Console(stderr=True)
+    console.quiet = not console.is_terminal
     label = TextColumn("{task.description}", markup=False)
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), label
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    with Progress(*columns, console=console, transient=True, disable=console.quiet) as bar:
         task = bar.add_task("", total=len(items))
         for item in items:
             bar.update(task, description=describe(item))
