@@ -1,6 +1,7 @@
 """The path of a call: describe the arguments, find the plan made for that description, run it."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -146,13 +147,7 @@ def _taking_scalars(plan: Plan, given: tuple[Any, ...], arguments: Arguments) ->
     has_gaps = any(x is None for x in given)
 
     def convert_and_run(tensors: tuple[Any, ...], out: Any) -> Any:
-        arrays = list(tensors)
-        try:
-            for position, convert in converters:
-                arrays[position] = convert(arrays[position])
-        except (TypeError, ValueError) as error:
-            name_the_op(error, schema.name)
-            raise
+        arrays = _converted(schema, tensors, converters)
         return plan(tuple([x for x in arrays if x is not None] if has_gaps else arrays), out)
 
     return convert_and_run
@@ -167,19 +162,32 @@ def _is_wrapped(value: Any) -> bool:
 def _unwrapping(schema: OpSchema, given: tuple[Any, ...], device: Any, attrs: Attrs) -> Plan:
     """The plan for other libraries' tensors: to call the op again, with ndarrays over them."""
     op = get_op(schema.name)
-    wrapped = [(index, schema.tensors[index]) for index, x in enumerate(given) if _is_wrapped(x)]
+    converters = [
+        (position, partial(as_host_array, name=schema.tensors[position]))
+        for position, x in enumerate(given)
+        if _is_wrapped(x)
+    ]
 
     def unwrap_and_call(tensors: tuple[Any, ...], out: Any) -> Any:
-        arrays = list(tensors)
-        try:
-            for position, name in wrapped:
-                arrays[position] = as_host_array(arrays[position], name)
-        except (TypeError, ValueError) as error:
-            name_the_op(error, schema.name)
-            raise
-        return op(*arrays, device=device, out=out, **attrs)
+        return op(*_converted(schema, tensors, converters), device=device, out=out, **attrs)
 
     return unwrap_and_call
+
+
+def _converted(
+    schema: OpSchema,
+    tensors: tuple[Any, ...],
+    converters: Sequence[tuple[int, Callable[[Any], Any]]],
+) -> list[Any]:
+    """The tensors, with each converter applied at its position."""
+    arrays = list(tensors)
+    try:
+        for position, convert in converters:
+            arrays[position] = convert(arrays[position])
+    except (TypeError, ValueError) as error:
+        name_the_op(error, schema.name)
+        raise
+    return arrays
 
 
 def _call_on_placeholders(arguments: Arguments, attrs: Attrs) -> Any:

@@ -92,10 +92,7 @@ def _decomposing_plan(call: Call, decomposition: Callable[..., Any]) -> Plan:
         if not may_share:
             return decomposition(*tensors)
         results = checked_results(call, decomposition(*tensors), author)
-        shared = [
-            any(np.may_share_memory(result, other) for other in (*tensors, *results[:index]))
-            for index, result in enumerate(results)
-        ]
+        shared = _overlaps(tensors, results)
         may_share = any(shared)
         return call.pack([x.copy() if copy else x for x, copy in zip(results, shared, strict=True)])
 
@@ -169,12 +166,16 @@ def _checking_values(call: Call, plan: Plan) -> Plan:
 
 
 def _can_fill_in_place(tensors: Sequence[Array], targets: Sequence[Array]) -> bool:
-    for index, target in enumerate(targets):
-        if not (target.flags.c_contiguous and target.flags.aligned):
-            return False
-        if any(np.may_share_memory(target, other) for other in (*tensors, *targets[:index])):
-            return False
-    return True
+    is_plain = all(target.flags.c_contiguous and target.flags.aligned for target in targets)
+    return is_plain and not any(_overlaps(tensors, targets))
+
+
+def _overlaps(tensors: Sequence[Array], outputs: Sequence[Array]) -> list[bool]:
+    """For each output, whether it may share memory with an input or an earlier output."""
+    return [
+        any(np.may_share_memory(output, other) for other in (*tensors, *outputs[:index]))
+        for index, output in enumerate(outputs)
+    ]
 
 
 def _copy(results: Sequence[Array], targets: Sequence[Array]) -> None:
