@@ -8,15 +8,15 @@ import numpy as np
 
 from .... import ops
 from ....ops.formats import FLOAT64, FLOATS
-from ....ops.layout import split_shape, with_length
+from ....ops.layout import blocked_shape, split_shape
 from ....registry import Array, DType, Layout, Spec
 from ..codegen.launch import Run
 from ..codegen.values import F64, Value
 from ..declaration import kernel
 from ..formats.encode import Encoding, encode
-from ..loops import Blocks, Grid, Peak, Recipe, Sum, block_result, source, tiled
+from ..loops import Blocks, Peak, Recipe, Sum, block_result, source, tiled
 from ..loops.measures import Measure
-from ..loops.strides import merged_shape
+from .grids import along_axis
 
 # These two bound the additions that follow one another, and so the error of a float64 sum.
 _FLOAT64_PER_PASS = 1 << 15
@@ -83,8 +83,8 @@ def _passes(measure: Measure, axes: list[_Axis], given: DType, wanted: DType, co
     """Shorten the longest reduced axis, and then reduce what that leaves."""
     x = Layout([axis.size for axis in axes], given, [axis.stride for axis in axes])
     longest = max((k for k, axis in enumerate(axes) if axis.reduced), key=lambda k: x.shape[k])
-    grid = _grid(x, longest)
-    shape = with_length(x.shape, longest, grid.block_shape[1 if longest < x.ndim - 1 else 2])
+    piece = _piece_length(x, longest)
+    grid, shape = along_axis(x, x.shape, longest, piece), blocked_shape(x.shape, longest, piece)
     left = tuple(k for k, axis in enumerate(axes) if axis.reduced and shape[k] > 1)
     partial = Layout(shape, measure.dtype(given) if left else wanted)
     operands = [source("x", x), block_result("total", partial)]
@@ -102,16 +102,15 @@ def _passes(measure: Measure, axes: list[_Axis], given: DType, wanted: DType, co
     return run
 
 
-def _grid(x: Layout, axis: int) -> Grid:
-    outer, length, inner = split_shape(x.shape, axis)
+def _piece_length(x: Layout, axis: int) -> int:
+    """How much of an axis one pass reduces to a single entry."""
+    _, _, inner = split_shape(x.shape, axis)
     if inner > 1:
         # Short rows are folded together, so more of them add up with no more error.
-        return Grid(outer, length, inner, _ROWS_PER_PASS * (16 if inner < _SHORT_ROW else 1), 1)
-    rows = [1, *merged_shape(x.shape[:-1], [x])][-1]
+        return _ROWS_PER_PASS * (16 if inner < _SHORT_ROW else 1)
     # Long pieces stream best, but there must be enough of them for the threads to share.
     longest = _FLOAT64_PER_PASS if x.dtype == FLOAT64 or not x.contiguous else _ELEMENTS_PER_PASS
-    piece = min(max(x.size // _PIECES >> 12 << 12, _SHORTEST_PIECE), longest)
-    return Grid(outer // rows, rows, length, 1, piece)
+    return min(max(x.size // _PIECES >> 12 << 12, _SHORTEST_PIECE), longest)
 
 
 @kernel(ops.abs_max, FLOATS)
