@@ -130,6 +130,11 @@ DUAL_LEVEL_BLOCK_SIZE = 512
 NVFP4_BLOCK_SIZE = 16
 # Keeps (1 / tensor_scale) / block_scale finite for the least block scale, 2^-6.
 NVFP4_MIN_TENSOR_SCALE = 2.0**-120
+# The least normal float8_e4m3fn.
+NVFP4_MIN_BLOCK_SCALE = 2.0**-6
+
+# A formula whose steps overflow float64 is taken again on operands that are this much smaller.
+HEADROOM = 2.0**64
 
 
 def largest(dtype: DType) -> float:

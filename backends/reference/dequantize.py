@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...ops.formats import FLOAT64, largest, working_dtype
+from ...ops.formats import FLOAT64, HEADROOM, largest, working_dtype
 from ...registry import Array, DType
 from .conversion import clamp_finite, decode, encode
 from .pieces import map_pieces
-
-_HEADROOM = 2.0**64
 
 
 def dequantize(
@@ -33,7 +31,7 @@ def dequantize(
         overflowed = ~np.isfinite(values) & np.isfinite(x) & np.isfinite(step)
         if overflowed.any():
             x, zero, step = (operand[overflowed].astype(FLOAT64) for operand in (x, zero, step))
-            rescaled = formula(x / _HEADROOM, zero / _HEADROOM, step) * _HEADROOM
+            rescaled = formula(x / HEADROOM, zero / HEADROOM, step) * HEADROOM
             values[overflowed] = np.nan_to_num(rescaled)
         return encode(clamp_finite(values, largest(dtype)), dtype)
 

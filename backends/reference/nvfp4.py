@@ -11,6 +11,7 @@ from ...ops.formats import (
     E4M3FN,
     NVFP4_BLOCK_SIZE,
     NVFP4_CODES,
+    NVFP4_MIN_BLOCK_SCALE,
     NVFP4_MIN_TENSOR_SCALE,
     largest,
 )
@@ -20,9 +21,6 @@ from .conversion import decode, encode, pack_nibbles, unpack_nibbles, zero_nans
 from .declaration import kernel
 from .dequantize import dequantize
 from .pieces import block_maxima, finite_part, largest_magnitude, map_pieces, spread
-
-# The least normal float8_e4m3fn.
-_LEAST_BLOCK_SCALE = 2.0**-6
 
 
 def _default_tensor_scale(x: Array) -> Array:
@@ -37,7 +35,7 @@ def nvfp4_quant(
     overall = _default_tensor_scale(x) if tensor_scale is None else decode(tensor_scale).reshape(())
     edges = block_edges(x.shape[-1], NVFP4_BLOCK_SIZE)
     amax = block_maxima(x, edges, -1)
-    wanted = np.maximum((amax / largest(E2M1)) / overall, _LEAST_BLOCK_SCALE)
+    wanted = np.maximum((amax / largest(E2M1)) / overall, NVFP4_MIN_BLOCK_SCALE)
     scale = encode(np.where(np.isfinite(amax), wanted, np.nan), E4M3FN)
     y = map_pieces(
         lambda x, scale: encode(zero_nans(decode(x) * ((1 / overall) / decode(scale))), E2M1),

@@ -7,12 +7,10 @@ import math
 import numpy as np
 
 from ... import ops
-from ...ops.formats import FLOAT64, FLOATS, working_dtype
+from ...ops.formats import FLOAT64, FLOATS, HEADROOM, working_dtype
 from ...registry import Array, DType
 from .declaration import kernel
 from .pieces import largest_magnitude
-
-_HEADROOM = 2.0**64
 
 
 def _sum(x: Array, axes: tuple[int, ...]) -> Array:
@@ -28,7 +26,7 @@ def reduce_sum(x: Array, *, axis: tuple[int, ...], keepdims: bool) -> Array:
     total = _sum(x, axis)
     if x.dtype == FLOAT64 and not np.isfinite(total).all():
         # A partial sum may have overflowed where the whole does not.
-        rescaled = _sum(np.asarray(x / _HEADROOM), axis) * _HEADROOM
+        rescaled = _sum(np.asarray(x / HEADROOM), axis) * HEADROOM
         total = np.where(np.isfinite(total), total, rescaled)
     return (np.expand_dims(total, axis) if keepdims else total).astype(working_dtype(x.dtype))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 
@@ -18,7 +18,7 @@ class Variable:
     """A value that can change. LLVM keeps it in a register."""
 
     def __init__(self, initial: Index) -> None:
-        first = word(initial)
+        first = word(initial).arranged(None)
         with in_prologue():
             self._slot = builder().alloca(first.code.type)
         builder().store(first.code, self._slot)
@@ -27,7 +27,7 @@ class Variable:
         return Value(builder().load(self._slot))
 
     def set(self, value: Number) -> None:
-        builder().store(alike(self.get(), value)[1].code, self._slot)
+        builder().store(alike(self.get(), value)[1].arranged(None).code, self._slot)
 
 
 @contextmanager
@@ -38,15 +38,26 @@ def when(condition: Value, *, likely: bool | None = None) -> Iterator[None]:
 
 def either(condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
     """The value of one of two branches, of which the first is expected."""
-    results = []
+    results: list[tuple[Value, Any]] = []
     with builder().if_else(condition.code, likely=True) as branches:
         for branch, compute in zip(branches, (then, otherwise), strict=True):
             with branch:
-                results.append((compute().code, builder().block))
-    merged = builder().phi(results[0][0].type)
-    for result in results:
-        merged.add_incoming(*result)
-    return Value(merged)
+                value = compute().arranged(results[0][0].order) if results else compute()
+                results.append((value, builder().block))
+    merged = builder().phi(value.code.type)
+    for result, block in results:
+        merged.add_incoming(result.code, block)
+    return Value(merged, value.order)
+
+
+class Attempt(NamedTuple):
+    """A quick result for a whole vector, and whether it can be trusted."""
+
+    result: Value
+    holds: Value
+
+    def or_else(self, otherwise: Callable[[], Value]) -> Value:
+        return either(self.holds, lambda: self.result, otherwise)
 
 
 def where_nan(values: Value, number: float, otherwise: Value) -> Value:

@@ -14,7 +14,8 @@ class Target:
     """What the code may assume, and whether it checks every load and store."""
 
     x86: bool
-    widest_is_avx2: bool
+    has_avx2: bool
+    fuses_multiply_add: bool
     converts_float16: bool
     checks_bounds: bool
 
@@ -28,6 +29,8 @@ class _Writing:
 
 class Program(Protocol):
     """A frozen record that writes a function of three words. Its repr identifies the code."""
+
+    def __hash__(self) -> int: ...
 
     def emit(self, first: Any, second: Any, third: Any, /) -> Any: ...
 

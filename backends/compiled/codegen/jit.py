@@ -80,10 +80,12 @@ def _prepare_numba() -> Target:
     _body = intrinsic(typed)
     triple, _, features = _machine_name()
     has = {feature[1:] for feature in features.split(",") if feature.startswith("+")}
+    is_arm = triple.startswith(("aarch64", "arm64"))
     return Target(
         x86=triple.startswith("x86"),
-        widest_is_avx2="avx2" in has and "avx512bw" not in has,
-        converts_float16="f16c" in has or triple.startswith(("aarch64", "arm64")),
+        has_avx2="avx2" in has,
+        fuses_multiply_add="fma" in has or is_arm,
+        converts_float16="f16c" in has or is_arm,
         checks_bounds=bool(config.BOUNDSCHECK),
     )
 

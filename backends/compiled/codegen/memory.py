@@ -43,14 +43,14 @@ class Memory:
         return Value(builder().load(self._checked_pointer(index, lanes), align=1))
 
     def store(self, index: Index, value: Index) -> None:
-        stored = word(value)
+        stored = word(value).arranged(None)
         builder().store(stored.code, self._checked_pointer(index, stored.lanes), align=1)
 
     def stream(self, index: Index, value: Value) -> None:
         """Store whole registers at an aligned address, past the caches. `fence` must follow."""
         alignment = min(REGISTER_BYTES, value.lanes * self.itemsize)
         store = builder().store(
-            value.code, self._checked_pointer(index, value.lanes), align=alignment
+            value.arranged(None).code, self._checked_pointer(index, value.lanes), align=alignment
         )
         store.set_metadata("nontemporal", builder().module.add_metadata([I32(1)]))
 

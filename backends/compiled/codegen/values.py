@@ -16,6 +16,7 @@ VOID = ir.VoidType()
 
 _FLOAT_WIDTHS = {F16: 16, F32: 32, F64: 64}
 
+Order: TypeAlias = tuple[int, ...] | None
 Operator: TypeAlias = Callable[["Value", "Value | float"], "Value"]
 
 
@@ -23,7 +24,7 @@ def _arithmetic(on_integers: str, on_floats: str = "", *, reflected: bool = Fals
     def operate(self: "Value", other: "Value | float") -> "Value":
         left, right = alike(other, self) if reflected else alike(self, other)
         instruction = getattr(builder(), on_floats if self.is_float else on_integers)
-        return Value(instruction(left.code, right.code))
+        return Value(instruction(left.code, right.code), left.order)
 
     return operate
 
@@ -33,16 +34,21 @@ def _comparison(symbol: str) -> Operator:
         left, right = alike(self, other)
         on_floats = builder().fcmp_unordered if symbol == "!=" else builder().fcmp_ordered
         instruction = on_floats if self.is_float else builder().icmp_signed
-        return Value(instruction(symbol, left.code, right.code))
+        return Value(instruction(symbol, left.code, right.code), left.order)
 
     return compare
 
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """Integers compare as signed; `>>`, `//` and `%` take them as unsigned. Floats are IEEE."""
+    """Integers compare as signed; `>>`, `//` and `%` take them as unsigned. Floats are IEEE.
+
+    `order` numbers the lane at each place of `code`, if they are not in turn. It only changes how
+    fast the code is: lanes are matched, picked and stored by their numbers.
+    """
 
     code: Any
+    order: Order = None
 
     @property
     def lanes(self) -> int:
@@ -59,6 +65,11 @@ class Value:
     @property
     def bits(self) -> "Value":
         return self.view(integer(width(self.kind)))
+
+    @property
+    def unordered(self) -> "Value":
+        """The lanes as they lie, for work in which their numbers don't matter."""
+        return Value(self.code)
 
     __add__ = __radd__ = _arithmetic("add", "fadd")
     __sub__ = _arithmetic("sub", "fsub")
@@ -86,7 +97,7 @@ class Value:
         return self ^ -1
 
     def __neg__(self) -> "Value":
-        return Value(builder().fneg(self.code)) if self.is_float else 0 - self
+        return Value(builder().fneg(self.code), self.order) if self.is_float else 0 - self
 
     def __abs__(self) -> "Value":
         return intrinsic("fabs", self) if self.is_float else maximum(self, -self)
@@ -97,7 +108,8 @@ class Value:
     def view(self, kind: Kind) -> "Value":
         """The same bits, as however many lanes of `kind` they make."""
         lanes = self.lanes * width(self.kind) // width(kind)
-        return Value(builder().bitcast(self.code, vector(kind, lanes)))
+        source = self if lanes == self.lanes else self.arranged(None)
+        return Value(builder().bitcast(source.code, vector(kind, lanes)), source.order)
 
     def to(self, kind: Kind, *, signed: bool = False) -> "Value":
         """Convert each lane. Integers are cut or extended; `signed` says how they are read."""
@@ -110,15 +122,41 @@ class Value:
             instruction = "fptosi"
         else:
             instruction = ("sext" if signed else "zext") if widens else "trunc"
-        return Value(getattr(builder(), instruction)(self.code, vector(kind, self.lanes)))
+        return Value(
+            getattr(builder(), instruction)(self.code, vector(kind, self.lanes)), self.order
+        )
 
     def pick(self, lanes: Iterable[int], other: "Value | None" = None) -> "Value":
         """The lanes named, numbering on into `other`."""
-        indices = list(lanes)
-        first, second = _as_vector(self), _as_vector(self if other is None else other)
+        sources = (self, self if other is None else other)
+        places = {
+            side * self.lanes + lane: side * self.lanes + place
+            for side, source in enumerate(sources)
+            for place, lane in enumerate(source.order or range(source.lanes))
+        }
+        indices = [places[lane] for lane in lanes]
+        first, second = map(_as_vector, sources)
         mask = ir.Constant(ir.VectorType(I32, len(indices)), indices)
         picked = builder().shuffle_vector(first, second, mask)
         return Value(picked if len(indices) > 1 else builder().extract_element(picked, I32(0)))
+
+    def arranged(self, order: Order) -> "Value":
+        if order == self.order:
+            return self
+        return Value(self.pick(order or range(self.lanes)).code, order)
+
+    def lanes_at(self, places: Iterable[int]) -> Order:
+        return tuple(place if self.order is None else self.order[place] for place in places)
+
+    def take(self, indices: "Value") -> "Value":
+        """The lanes that another vector names."""
+        picked = [builder().extract_element(self.code, each.code) for each in indices.split(1)]
+        return join([Value(lane) for lane in picked])
+
+    def interleave(self, other: "Value") -> "Value":
+        """One lane of this and one of the other, in turn."""
+        order = (lane // 2 + lane % 2 * self.lanes for lane in range(2 * self.lanes))
+        return self.pick(order, other)
 
     def repeat(self, lanes: int) -> "Value":
         """Stretch to this many lanes, by repeating each in turn."""
@@ -151,20 +189,32 @@ def constant(number: float, kind: Kind = I64, lanes: int = 1) -> Value:
     return Value(scalar if lanes == 1 else ir.Constant(vector(kind, lanes), [scalar] * lanes))
 
 
+def constants(numbers: Sequence[int], kind: Kind) -> Value:
+    return Value(ir.Constant(ir.VectorType(kind, len(numbers)), list(numbers)))
+
+
 def word(index: Index) -> Value:
     return index if isinstance(index, Value) else constant(index)
 
 
 def lane_numbers(kind: Kind, lanes: int) -> Value:
-    return Value(ir.Constant(ir.VectorType(kind, lanes), list(range(lanes))))
+    return constants(range(lanes), kind)
 
 
-def alike(*numbers: Number, lanes: int = 1) -> list[Value]:
-    """The numbers with one kind and one number of lanes."""
+def alike(*numbers: Number, like: Value | None = None) -> list[Value]:
+    """The numbers with one kind, and one number and order of lanes, which `like` has a say in."""
     values = [number for number in numbers if isinstance(number, Value)]
     kind = values[0].kind if values else I64
-    lanes = max([lanes, *(value.lanes for value in values)])
-    return [n.repeat(lanes) if isinstance(n, Value) else constant(n, kind, lanes) for n in numbers]
+    values += [] if like is None else [like]
+    lanes = max((value.lanes for value in values), default=1)
+    order = next((value.order for value in values if value.order), None)
+
+    def fitted(number: Number) -> Value:
+        if isinstance(number, Value):
+            return number.repeat(lanes).arranged(order)
+        return Value(constant(number, kind, lanes).code, order)
+
+    return [fitted(number) for number in numbers]
 
 
 def join(parts: Sequence[Value]) -> Value:
@@ -176,8 +226,9 @@ def join(parts: Sequence[Value]) -> Value:
 
 
 def where(condition: Value, chosen: Number, otherwise: Number) -> Value:
-    first, second = alike(chosen, otherwise, lanes=condition.lanes)
-    return Value(builder().select(condition.code, first.code, second.code))
+    first, second = alike(chosen, otherwise, like=condition)
+    mask = condition.arranged(first.order) if condition.lanes > 1 else condition
+    return Value(builder().select(mask.code, first.code, second.code), first.order)
 
 
 def minimum(first: Value, second: Number) -> Value:
@@ -205,7 +256,11 @@ def is_finite(value: Value) -> Value:
 
 
 def any_lane(mask: Value) -> Value:
-    return mask.view(integer(mask.lanes)).differs(0)
+    return mask.unordered.view(integer(mask.lanes)).differs(0)
+
+
+def all_lanes(mask: Value) -> Value:
+    return ~any_lane(~mask)
 
 
 def pairwise(combine: Callable[[Value, Value], Value], parts: Sequence[Value]) -> Value:
@@ -218,25 +273,25 @@ def pairwise(combine: Callable[[Value, Value], Value], parts: Sequence[Value]) -
 
 def all_within(values: Value, limit: float) -> Value:
     """Whether no magnitude is above the limit. As integers, NaNs lie above every limit."""
-    largest = pairwise(maximum, abs(values).bits.split(min(values.lanes, 8)))
+    largest = pairwise(maximum, abs(values).bits.unordered.split(min(values.lanes, 8)))
     return ~any_lane(largest > constant(limit, values.kind).bits)
 
 
 def any_nan(values: Value) -> Value:
     """Whether a vector of 16 lanes or more holds a NaN. One comparison tests two registers."""
-    parts = [part.code for part in values.split(8)]
+    parts = [part.code for part in values.unordered.split(8)]
     pairs = zip(parts[::2], parts[1::2], strict=True)
     unordered = [Value(builder().fcmp_unordered("uno", *pair)) for pair in pairs]
     return any_lane(pairwise(operator.or_, unordered))
 
 
-def intrinsic(name: str, *arguments: Value) -> Value:
+def intrinsic(name: str, *arguments: Number) -> Value:
     """An LLVM intrinsic whose arguments and result all have one type."""
     values = alike(*arguments)
     first = values[0]
     lanes = f"v{first.lanes}" if first.lanes > 1 else ""
     suffix = f"{lanes}{'f' if first.is_float else 'i'}{width(first.kind)}"
-    return call(f"llvm.{name}.{suffix}", first.code.type, *values)
+    return Value(call(f"llvm.{name}.{suffix}", first.code.type, *values).code, first.order)
 
 
 def call(function: str | Value, result: Kind, *arguments: Value) -> Value:

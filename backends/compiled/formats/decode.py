@@ -4,6 +4,7 @@ import math
 
 from ....ops.formats import (
     BFLOAT16,
+    E5M2,
     E8M0,
     FLOAT16,
     FLOAT32,
@@ -16,9 +17,26 @@ from ....ops.formats import (
     Specials,
     largest,
 )
+from ..codegen.control import WIDE, Attempt
 from ..codegen.function import target
-from ..codegen.values import F16, F32, F64, I16, I32, Kind, Value, clamp, is_finite, maximum, where
-from .hifloat8 import hifloat8_to_bfloat16
+from ..codegen.packing import look_up, to_upper_half
+from ..codegen.values import (
+    F16,
+    F32,
+    F64,
+    I1,
+    I32,
+    Kind,
+    Value,
+    any_lane,
+    clamp,
+    constant,
+    intrinsic,
+    is_finite,
+    maximum,
+    where,
+)
+from .hifloat8 import INFINITY_CODE, NAN_CODE, finite_hifloat8_to_bfloat16
 from .stored import Stored
 
 _HALF = FLOAT_FORMATS[FLOAT16]
@@ -47,58 +65,94 @@ def _decode_integer(bits: Value, spec: IntegerFormat, kind: Kind) -> Value:
     return bits.to(kind, signed=signed)
 
 
-def _decode_float(x: Stored) -> Value:
+def all_finite(x: Stored) -> Value:
+    """Whether none of these codes of one byte is infinite or NaN."""
+    special = _is_special(x) if x.dtype in FLOAT_FORMATS else None
+    return constant(1, I1) if special is None else ~any_lane(special)
+
+
+def decode_finite(x: Stored) -> tuple[Value, float]:
+    """Finite codes of one byte as float32, and a power of two that they must be multiplied by."""
+    if x.dtype in INTEGER_FORMATS:
+        return decode(x), 1
+    if x.dtype == HIFLOAT8:
+        return _from_upper_half(finite_hifloat8_to_bfloat16(x.bits)), 1
     spec = FLOAT_FORMATS[x.dtype]
+    fits_half = spec.exponent_bits < _HALF.exponent_bits or spec.specials is Specials.IEEE
+    if not (fits_half and target().converts_float16):
+        return _by_arithmetic(x.bits.to(I32), spec), 1
+    return _as_float16(x.bits, spec).view(F16).to(F32), 2.0 ** (_HALF.bias - spec.bias)
+
+
+def _decode_float(x: Stored) -> Value:
     if x.dtype == FLOAT32:
         return x.bits.view(F32)
-    if x.dtype in (BFLOAT16, HIFLOAT8):
-        upper = x.bits if x.dtype == BFLOAT16 else hifloat8_to_bfloat16(x.bits)
-        return (upper.to(I32) << 16).view(F32)
+    if x.dtype == BFLOAT16:
+        return _from_upper_half(x.bits)
     if x.dtype == E8M0:
         # Code 0 is 2^-127, which float32 holds as a subnormal.
         power = maximum(x.bits.to(I32) << 23, 1 << 22).view(F32)
         return where(x.bits.equals(-1), math.nan, power)
-    fits_half = spec.exponent_bits < _HALF.exponent_bits or _is_ieee(spec)
-    if fits_half and target().converts_float16:
-        return _by_way_of_float16(x.bits.to(I16), spec)
-    return _by_arithmetic(x.bits.to(I32), spec)
+    values, unit = decode_finite(x)
+    values = values if unit == 1 else values * unit
+    special = _is_special(x)
+    if special is None or (x.dtype in (FLOAT16, E5M2) and target().converts_float16):
+        return values
+
+    def with_specials() -> Value:
+        infinite = where(_is_infinite(x), constant(math.inf, F32), math.nan)
+        return where(special, intrinsic("copysign", infinite, values), values)
+
+    return (
+        Attempt(values, all_finite(x)).or_else(with_specials)
+        if special.lanes == WIDE
+        else with_specials()
+    )
 
 
-def _by_way_of_float16(code: Value, spec: FloatFormat) -> Value:
+def _from_upper_half(bits: Value) -> Value:
+    return to_upper_half(bits).view(F32)
+
+
+def _as_float16(code: Value, spec: FloatFormat) -> Value:
     """Move the fields to where float16 has them, so that the hardware deals with subnormals."""
     spare = _HALF.exponent_bits - spec.exponent_bits
-    half = code << (16 - spec.bits)
-    if spare:
-        half = half.shift_signed(spare) & (0x8000 | (0x7FFF >> spare))
-        special = _is_special(code, spec)
-        if special is not None:
-            half |= special.to(I16, signed=True) & (0x7C00 if _is_ieee(spec) else 0x7E00)
-    values = half.view(F16).to(F32)
-    return values if spec.bias == _HALF.bias else values * 2.0 ** (_HALF.bias - spec.bias)
+    if spec.bits == 4 and code.lanes == WIDE and target().has_avx2:
+        upper = (n >> 3 << 7 | (n & 7) << (4 - spare) for n in range(16))
+        return to_upper_half(look_up(upper, code.arranged(None) & 15).arranged(code.order))
+    half = code if spec.bits == 16 else to_upper_half(code) << (8 - spec.bits)
+    return half.shift_signed(spare) & (0x8000 | (0x7FFF >> spare))
 
 
 def _by_arithmetic(code: Value, spec: FloatFormat) -> Value:
     sign = (code << (32 - spec.bits)) & (1 << 31)
     magnitude = code & (2 ** (spec.bits - 1) - 1)
-    fields = magnitude << (23 - spec.mantissa_bits)
-    normal = fields + ((127 - spec.bias) << 23)
+    normal = (magnitude << (23 - spec.mantissa_bits)) + ((127 - spec.bias) << 23)
     subnormal = (magnitude.to(F32, signed=True) * spec.smallest).bits
-    bits = where(magnitude < 2**spec.mantissa_bits, subnormal, normal)
-    special = _is_special(code, spec)
-    if special is not None:
-        bits = where(special, fields | (0x7F800000 if _is_ieee(spec) else 0x7FC00000), bits)
-    return (bits | sign).view(F32)
+    return (where(magnitude < 2**spec.mantissa_bits, subnormal, normal) | sign).view(F32)
 
 
-def _is_ieee(spec: FloatFormat) -> bool:
-    return spec.specials is Specials.IEEE
-
-
-def _is_special(code: Value, spec: FloatFormat) -> Value | None:
+def _is_special(x: Stored) -> Value | None:
     """Which codes are infinite or NaN; None if the format has none."""
+    spec = FLOAT_FORMATS[x.dtype]
     below_sign = (1 << (spec.bits - 1)) - 1
-    if _is_ieee(spec):
-        return (code & below_sign) > below_sign - (1 << spec.mantissa_bits)
-    if spec.specials is Specials.NAN_ALL_ONES:
-        return (code & below_sign).equals(below_sign)
-    return code.equals(below_sign + 1) if spec.specials is Specials.NAN_SIGN_BIT else None
+    match spec.specials:
+        case Specials.IEEE:
+            return (x.bits & below_sign) > below_sign - (1 << spec.mantissa_bits)
+        case Specials.NAN_ALL_ONES:
+            return (x.bits & below_sign).equals(below_sign)
+        case Specials.NAN_SIGN_BIT:
+            return x.bits.equals(below_sign + 1)
+        case Specials.HIFLOAT8:
+            return x.bits.equals(NAN_CODE) | _is_infinite(x)
+    return None
+
+
+def _is_infinite(x: Stored) -> Value:
+    spec = FLOAT_FORMATS[x.dtype]
+    magnitude = x.bits & ((1 << (spec.bits - 1)) - 1)
+    infinities = {
+        Specials.IEEE: (1 << (spec.bits - 1)) - (1 << spec.mantissa_bits),
+        Specials.HIFLOAT8: INFINITY_CODE,
+    }
+    return magnitude.equals(infinities.get(spec.specials, -1))

@@ -16,22 +16,32 @@ from ....ops.formats import (
     Specials,
 )
 from ....registry import DType
-from ..codegen.control import where_nan
+from ..codegen.control import WIDE, Attempt, where_nan
 from ..codegen.function import target
-from ..codegen.packing import in_order, merge_halves_to_bytes, saturate_to_bytes
+from ..codegen.packing import (
+    NO_INT16,
+    halves,
+    merge_halves_to_bytes,
+    round_to_int16,
+    saturate_to_bytes,
+    saturate_to_int16,
+    upper_half,
+)
 from ..codegen.values import (
     F16,
     F32,
     F64,
+    I8,
     I16,
     I32,
     Number,
     Value,
+    any_lane,
     constant,
-    integer,
     intrinsic,
     maximum,
     minimum,
+    pairwise,
     where,
     width,
 )
@@ -102,19 +112,53 @@ def encode_integers(values: Value, dtype: DType, low: Number, high: Number) -> V
     whole = round_even(minimum(maximum(values, low), high)).to(I32)
     if spec.bits > 8:
         return whole.to(storage_kind(dtype), signed=True)
-    return in_order(saturate_to_bytes(whole, signed=spec.min < 0)) & ((1 << spec.bits) - 1)
+    return saturate_to_bytes(whole, signed=spec.min < 0) & ((1 << spec.bits) - 1)
+
+
+def attempt_small_integers(
+    values: Value, dtype: DType, low: Number, high: Number, zero_point: Value | None = None
+) -> Attempt:
+    """`clamp(round(values) + zero_point)` in 8 bits or fewer, unless a value is NaN or huge."""
+    spec, steps = INTEGER_FORMATS[dtype], round_to_int16(values)
+    holds = ~any_lane(pairwise(minimum, steps.unordered.split(WIDE // 2)).equals(NO_INT16))
+    if zero_point is not None:
+        steps = intrinsic(
+            "sadd.sat", steps, saturate_to_int16(zero_point.arranged(values.order).to(I32))
+        )
+    codes, order = saturate_to_bytes(steps, signed=spec.min < 0), "s" if spec.min < 0 else "u"
+    lowest, highest = (x.to(I32).to(I8) if isinstance(x, Value) else x for x in (low, high))
+    codes = intrinsic(f"{order}min", intrinsic(f"{order}max", codes, lowest), highest)
+    return Attempt(codes & ((1 << spec.bits) - 1), holds)
+
+
+def moderate_to_bfloat16(values: Value, *, is_exact: bool) -> Value:
+    """The bits of zeros and of normal numbers below 2^111, which two fused steps can round."""
+    if not is_exact:
+        shift = constant(2.0**16, F32)
+        # The first result's last place is that of bfloat16, and the second step is exact.
+        values = intrinsic("fma", values, shift, -intrinsic("fma", values, shift, -values))
+    return upper_half(values.bits)
 
 
 def float16_to_e5m2(bits: Value, saturate: bool) -> Value:
     """float8_e5m2 is the upper byte of float16, so this needs no lanes of float32."""
     magnitude, infinity = bits & 0x7FFF, 0x7C00
-    clamped = minimum(magnitude, infinity - 0x100 if saturate else infinity)
-    return _round_to_upper_half(where(magnitude > infinity, 0x7E00, clamped) | (bits & 0x8000))
+
+    def clamped_first() -> Value:
+        clamped = minimum(magnitude, infinity - 0x100 if saturate else infinity)
+        return _round_to_upper_half(where(magnitude > infinity, 0x7E00, clamped) | (bits & 0x8000))
+
+    if bits.lanes < WIDE:
+        return clamped_first()
+    below_largest = ~any_lane(((halves(bits)[1] & 0x7F) + (0x80 - 0x7B)) < 0)
+    return Attempt(_round_to_upper_half(bits), below_largest).or_else(clamped_first)
 
 
 def _round_to_upper_half(bits: Value) -> Value:
-    half = width(bits.kind) // 2
-    return ((bits + ((1 << (half - 1)) - 1) + ((bits >> half) & 1)) >> half).to(integer(half))
+    low, high = halves(bits)
+    # An odd number is never a tie.
+    excess = intrinsic("usub.sat", low | (high & 1), 1 << (width(low.kind) - 1))
+    return high + intrinsic("umin", excess, 1)
 
 
 def _with_sticky_bit(values: Value) -> Value:
@@ -146,7 +190,7 @@ def _encode_float(values: Value, encoding: Encoding, has_nans: bool) -> Value:
     negative = saturate_to_bytes(values.bits) < 0
     if spec.specials is Specials.NAN_SIGN_BIT:
         negative &= code.differs(0)
-    return in_order(where(negative, code | (1 << (spec.bits - 1)), code))
+    return where(negative, code | (1 << (spec.bits - 1)), code)
 
 
 def _round_magnitude(magnitude: Value, signed: Value, spec: FloatFormat, mode: str) -> Value:

@@ -1,98 +1,102 @@
 """HiF8, whose mantissa narrows as its exponent grows.
 
-Its fields are sorted out in lanes of one byte, where a long chain of choices is still cheap.
+Its 128 magnitudes fall into 16 octets of codes. Within an octet, the values are evenly spaced in
+the bits of bfloat16, so a few tables of 16 bytes describe the whole format.
 """
 
 from typing import NamedTuple
 
 from ..codegen.control import where_nan
-from ..codegen.values import F32, I8, I16, I32, Value, clamp, constant, maximum, where
+from ..codegen.packing import look_up, saturate_to_bytes, saturate_to_int16
+from ..codegen.values import F32, I16, I32, Value, clamp, constant, maximum, where
 
-_NAN, _INFINITY = 0x80, 0x6F
+NAN_CODE, INFINITY_CODE = 0x80, 0x6F
 _LEAST_NORMAL_EXPONENT = -15
 # The denormal code M stands for 2^(M - 23).
 _DENORMAL_BIAS = 23
 
 
-class _Band(NamedTuple):
-    """From the code `prefix` on, exponents reach this size, and the mantissa has one bit less."""
+class _Octet(NamedTuple):
+    """Eight codes from 2^exponent up. Inverting the `flipped` bits of a code sorts them."""
 
-    prefix: int
-    least_exponent: int
-
-
-_TAPERED_BANDS = (_Band(0x40, 4), _Band(0x60, 8))
-_NEAR_ONE = 0x08
+    exponent: int
+    binades: int
+    flipped: int = 0
 
 
-def hifloat8_to_bfloat16(code: Value) -> Value:
-    """By way of `8 * exponent + three mantissa bits`, as a low and a high byte."""
-    magnitude = code & 0x7F
-    # From 0x20 on, bit 4 is the exponent's sign, and stands where its leading 1 belongs.
-    is_wide = magnitude >= 0x20
-    fields = where(is_wide, (code & 0x0F) | 0x10, (code & 7) | ((magnitude >> 1) & 8))
-    for band in _TAPERED_BANDS:
-        fields = fields + where(magnitude >= band.prefix, fields, 0)
-    is_small = where(is_wide, code & 0x10, (magnitude >> 1) & code & 8).differs(0)
-    low = where(is_small, (fields & 7) - (fields & ~7), fields)
-    is_denormal = magnitude < _NEAR_ONE
-    low = where(is_denormal, (code - _DENORMAL_BIAS) << 3, low)
-    high = (is_small | is_denormal).to(I8, signed=True)
-    for special, value in (
-        (magnitude.equals(_INFINITY), 8 * 128),
-        (code.equals(0), 8 * -127),
-        (code.equals(_NAN), 8 * 128 + 4),
-    ):
-        low, high = where(special, value & 0xFF, low), where(special, value >> 8, high)
-    high = high + ((code >> 4) & 8)  # the sign, once shifted
-    pairs = low.pick((lane // 2 + lane % 2 * low.lanes for lane in range(2 * low.lanes)), high)
-    return (pairs.view(I16) + 8 * 127) << 4
+_OCTETS = (
+    _Octet(-_DENORMAL_BIAS, 8),
+    *(_Octet(exponent, 1) for exponent in (0, 1, -1, 2, 3, -2, -3)),
+    *(_Octet(exponent, 2) for exponent in (4, 6)),
+    *(_Octet(exponent, 2, 0b100) for exponent in (-5, -7)),
+    *(_Octet(exponent, 4) for exponent in (8, 12)),
+    *(_Octet(exponent, 4, 0b110) for exponent in (-11, -15)),
+)
+_ASCENDING = sorted(range(len(_OCTETS)), key=_OCTETS.__getitem__)
+# Each range of exponents has one more bit of mantissa than the one around it.
+_BANDS = ((_LEAST_NORMAL_EXPONENT, 16), (-7, 8), (-3, 4))
+
+
+def finite_hifloat8_to_bfloat16(codes: Value) -> Value:
+    """By way of the two bytes of `bfloat16 >> 3`, of which no octet carries into the high one."""
+    code = codes.arranged(None)
+    shifted = code >> 3
+    octet = shifted & 15
+    firsts = [_power(each.exponent) >> 3 for each in _OCTETS]
+    # One table holds two of the four spacings, and doubling gives the others.
+    keys = look_up((each.flipped | 8 * (each.binades >= 4) for each in _OCTETS), octet)
+    offset = look_up([*range(0, 16, 2), *range(0, 64, 8)], (code & 7) ^ keys)
+    offset += offset & look_up((-(each.binades in (2, 8)) for each in _OCTETS), octet)
+    low = look_up((first & 0xFF for first in firsts), octet) + offset
+    high = look_up((first >> 8 for first in firsts), octet) | (shifted & 0x10)
+    low, high = (where(code.equals(0), 0, byte) for byte in (low, high))
+    return (low.interleave(high).view(I16) << 3).arranged(codes.order)
 
 
 def encode_hifloat8(values: Value, mode: str, saturate: bool, has_nans: bool) -> Value:
     """Round float32 to HiF8, with ties away from zero or by the hybrid rule."""
     bits = _round_hybrid(values.bits) if mode == "hybrid" else values.bits
     # Ties go away from zero, so the bits below bfloat16's never matter.
-    upper = bits.shift_signed(16).to(I16)
-    largest = ((127 + 15) << 7) | (0 if saturate else 0x40)
-    magnitude = clamp(upper & 0x7FFF, (127 - 24) << 7, largest)
-    exponent, fraction = (magnitude >> 7).to(I8) - 127, (magnitude & 0x7F).to(I8)
-
-    half_step = where(exponent < _LEAST_NORMAL_EXPONENT, 0x40, _by_size(exponent, 8, 0x10, 0x20))
-    # Everything from half the least value up rounds to that value.
-    fraction = where(exponent.equals(-_DENORMAL_BIAS), 0x80, fraction + half_step)
-    carries = fraction < 0
-    exponent = where(carries, exponent + 1, exponent)
-    code = _assemble(exponent, where(carries, 0, fraction >> 4))
-
-    negative = clamp(upper, -128, 127).to(I8) < 0
-    code = where(negative & code.differs(0), code | 0x80, code)
-    return where_nan(values, _NAN, code) if has_nans else code
+    upper = saturate_to_int16(bits.shift_signed(16))
+    magnitude = upper & 0x7FFF
+    rank = _rank(magnitude, saturate)
+    changes = (
+        (octet ^ place) << 3 | _OCTETS[octet].flipped for place, octet in enumerate(_ASCENDING)
+    )
+    code = (rank ^ look_up(changes, rank >> 3)) | (saturate_to_bytes(upper) & 0x80)
+    # Everything from half the least value up rounds to that value, and the rest to a plain zero.
+    vanishes = saturate_to_bytes(magnitude - _power(-_DENORMAL_BIAS)) < 0
+    code = where(vanishes, 0, code)
+    return where_nan(values, NAN_CODE, code) if has_nans else code
 
 
-def _by_size(exponent: Value, below_4: int, below_8: int, from_8: int) -> Value:
-    size = abs(exponent)
-    return where(size < 4, below_4, where(size < 8, constant(below_8, size.kind), from_8))
+def _power(exponent: int) -> int:
+    """The bits of 2^exponent as bfloat16."""
+    return (127 + exponent) << 7
 
 
-def _assemble(exponent: Value, mantissa: Value) -> Value:
-    """The code for an exponent and three bits of mantissa, of which it keeps what it can."""
-    size = abs(exponent)
-    fields = (size << 3) | mantissa
-    exponent_sign = where(size >= 2, constant(0x10, I8), 8)
-    prefix = exponent_sign + where(exponent < 0, exponent_sign, 0)
-    for band in _TAPERED_BANDS:
-        inside = size >= band.least_exponent
-        fields = where(inside, fields >> 1, fields)
-        prefix = prefix + where(inside, constant(0x20, I8), 0)
-    denormal = maximum(exponent + _DENORMAL_BIAS, 0)
-    return where(exponent < _LEAST_NORMAL_EXPONENT, denormal, prefix + fields)
+def _rank(magnitude: Value, saturate: bool) -> Value:
+    """The place, from 1 to 127, of the nearest value among all that aren't zero.
+
+    It grows by one in each binade, and by 1, 2 and 4 more in those that lie inside each band.
+    """
+    zero = _power(-_DENORMAL_BIAS)
+    inside = clamp(magnitude, zero + 0x80, _power(15) + (0 if saturate else 0x40))
+    (outer, _), *inner_bands = _BANDS
+    extra, skipped = constant(0, I16), 0
+    for low, high in reversed(inner_bands):
+        extra = (extra + clamp(inside, _power(low), _power(high))) * 2
+        skipped = (skipped + _power(low)) * 2
+    total = inside + maximum(inside, _power(outer)) + extra
+    return saturate_to_bytes((total + (0x40 - zero - _power(outer) - skipped) % (1 << 16)) >> 7)
 
 
 def _round_hybrid(bits: Value) -> Value:
     """Round away from 1 with a threshold from each value's own low bits; leave the rest."""
     exponent = ((bits >> 23) & 0xFF) - 127
-    dropped = where(exponent < _LEAST_NORMAL_EXPONENT, 23, _by_size(exponent, 20, 21, 22))
+    dropped = constant(23, I32)
+    for low, high in _BANDS:
+        dropped -= ((exponent >= low) & (exponent < high)).to(I32)
     top_dropped = (bits >> (dropped - 14)) & 0x3FFF
     # Below the least value, the leading 1 is dropped too.
     below_least = exponent.equals(-_DENORMAL_BIAS)

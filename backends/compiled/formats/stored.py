@@ -1,10 +1,12 @@
 """Elements as they lie in memory."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from ....ops.formats import FLOAT64
+from ....ops.formats import BFLOAT16, FLOAT64, FLOAT_FORMATS
 from ....registry import DType
-from ..codegen.values import F32, F64, Kind, Value, integer
+from ..codegen.packing import PAIRED
+from ..codegen.values import F32, F64, Kind, Order, Value, integer
 
 
 class Stored(NamedTuple):
@@ -16,6 +18,15 @@ class Stored(NamedTuple):
 
 def storage_kind(dtype: DType) -> Kind:
     return integer(8 * dtype.itemsize)
+
+
+def best_order(sources: Sequence[DType], target: DType) -> Order:
+    """The order of lanes in which these dtypes take the fewest shuffles to convert."""
+    if target == BFLOAT16:
+        pairs = all(x == BFLOAT16 or (x in FLOAT_FORMATS and x.itemsize == 1) for x in sources)
+    else:
+        pairs = target.itemsize == 1 and all(x == BFLOAT16 for x in sources)
+    return PAIRED if pairs else None
 
 
 def working_kind(*dtypes: DType) -> Kind:

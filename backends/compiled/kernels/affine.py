@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from .... import ops
 from ....ops.formats import AFFINE_DEQUANTIZE_CODES, FLOATS, INTEGER_FORMATS
 from ....registry import DType, Layout, Spec
+from ..codegen.control import Attempt
 from ..codegen.launch import Run
-from ..codegen.values import Value, where
+from ..codegen.values import F32, Value, any_nan, where
 from ..declaration import kernel
 from ..formats.decode import decode
-from ..formats.encode import Encoding, encode, round_even, zero_nans
+from ..formats.division import divide, suits_quantizing
+from ..formats.encode import Encoding, attempt_small_integers, encode, round_even, zero_nans
 from ..formats.stored import working_kind
 from ..loops import Blocks, Elements, Recipe
 from .dequantize import Dequantize
@@ -23,22 +25,40 @@ class QuantizeAffine(Recipe):
     def factors(self, blocks: Blocks) -> dict[str, Value]:
         kind = working_kind(blocks.dtypes["x"])
         # A scale of -0.0 must not flip signs.
-        factors = {"scale": abs(decode(blocks.read("scale"), kind))}
+        scale = abs(decode(blocks.read("scale"), kind))
+        factors = {"scale": scale}
+        if kind == F32:
+            blocks.allow_shortcut(suits_quantizing(scale))
+            factors["reciprocal"] = 1 / scale
         if "zero_point" in blocks.dtypes:
             factors["zero_point"] = decode(blocks.read("zero_point"), kind)
         return factors
 
     def result(self, elements: Elements) -> Value:
-        scale, zero_point = elements.factors["scale"], elements.factors.get("zero_point")
+        factors, dtype = elements.factors, self.encoding.dtype
+        scale, zero_point = factors["scale"], factors.get("zero_point")
         x = decode(elements.sources[0], scale.kind)
-        to_integers = self.encoding.dtype in INTEGER_FORMATS
-        if to_integers:
-            steps = zero_nans(x / scale)
-        else:
-            steps = where((x.bits | scale.bits).view(x.kind).equals(0), 0, x / scale)
-        if zero_point is not None:
-            steps = (round_even(steps) if to_integers else steps) + zero_point
-        return encode(steps, self.encoding, has_nans=not to_integers)
+        integers = INTEGER_FORMATS.get(dtype)
+
+        def codes(steps: Value, *, has_nans: bool) -> Value:
+            if zero_point is not None:
+                steps = (round_even(steps) if integers else steps) + zero_point
+            return encode(steps, self.encoding, has_nans=has_nans)
+
+        def careful() -> Value:
+            if integers:
+                return codes(zero_nans(x / scale), has_nans=False)
+            both_zero = (x.bits | scale.bits).view(x.kind).equals(0)
+            return codes(where(both_zero, 0, x / scale), has_nans=True)
+
+        def quick() -> Attempt:
+            steps = divide(x, scale, factors["reciprocal"])
+            if integers and integers.bits <= 8:
+                return attempt_small_integers(steps, dtype, integers.min, integers.max, zero_point)
+            has_nans = zero_point is not None and not integers
+            return Attempt(codes(steps, has_nans=has_nans), ~any_nan(steps))
+
+        return elements.shortcut(quick, careful) if "reciprocal" in factors else careful()
 
 
 @kernel(ops.quantize_affine, FLOATS)

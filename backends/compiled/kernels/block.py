@@ -8,13 +8,14 @@ import numpy as np
 
 from .... import ops
 from ....ops.block import Quantized
-from ....ops.formats import BLOCK_CODES, BLOCK_INPUTS, largest
+from ....ops.formats import BLOCK_CODES, BLOCK_INPUTS, INT8, largest
 from ....registry import Array, DType, Layout, Spec
 from ..codegen.launch import Run
 from ..codegen.values import F32, Value, is_finite, minimum, where
 from ..declaration import kernel
 from ..formats.decode import decode
-from ..formats.encode import Encoding, encode, zero_nans
+from ..formats.division import divide, suits_quantizing
+from ..formats.encode import Encoding, attempt_small_integers, encode
 from ..loops import (
     Blocks,
     Elements,
@@ -39,15 +40,25 @@ class QuantizeBlocks(Recipe):
         return Peak()
 
     def factors(self, blocks: Blocks) -> dict[str, Value]:
-        scale = decode(blocks.measured()) / largest(self.encoding.dtype)
+        fitted = decode(blocks.measured()) / largest(self.encoding.dtype)
         cap = 1 / blocks.constants["min_scale"].to(F32)
-        scale = where(is_finite(scale), minimum(scale, cap), scale)
+        scale = where(is_finite(fitted), minimum(fitted, cap), fitted)
         blocks.write("scale", scale.bits)
-        return {"scale": scale}
+        blocks.allow_shortcut(suits_quantizing(scale) & suits_quantizing(fitted))
+        return {"scale": scale} | ({"reciprocal": 1 / scale} if self.encoding.dtype == INT8 else {})
 
     def result(self, elements: Elements) -> Value:
-        quotient = decode(elements.sources[0]) / elements.factors["scale"]
-        return encode(zero_nans(quotient), self.encoding, has_nans=False)
+        x, scale = decode(elements.sources[0]), elements.factors["scale"]
+        dtype = self.encoding.dtype
+        if dtype != INT8:
+            # The divider works beside the encoder, which takes longer.
+            steps = elements.without_nans(x / scale)
+            return encode(steps, self.encoding, has_nans=False)
+        steps = divide(x, scale, elements.factors["reciprocal"])
+        return elements.shortcut(
+            lambda: attempt_small_integers(steps, dtype, -128, 127),
+            lambda: encode(x / scale, self.encoding),
+        )
 
 
 def _grid(x: Layout, group_list: Layout | None, block_rows: int, block_columns: int) -> Grid:
@@ -106,6 +117,6 @@ def block_dequant(
 ) -> Run:
     grid = _grid(y, group_list, row_block_size, col_block_size)
     groups = [] if group_list is None else [group_ends(group_list.size)]
-    operands = [source("y", y), per_block("scale", scale), *groups, target(out)]
+    operands = [source("x", y), per_block("scale", scale), *groups, target(out)]
     run = tiled(Dequantize(), grid, operands)
     return _taking_group_list(run, 2, group_list_type) if groups else run

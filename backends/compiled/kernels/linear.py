@@ -10,11 +10,13 @@ from ....ops.formats import FLOATS, FP8_GRIDS, INTEGER_FORMATS, LINEAR_CODES, la
 from ....ops.linear import Trained
 from ....registry import Array, DType, Layout, Spec
 from ..codegen.launch import Run
-from ..codegen.values import Kind, Value, clamp, constant, intrinsic, is_finite, minimum, where
+from ..codegen.values import F32, Kind, Value, clamp, constant, intrinsic, is_finite, minimum, where
 from ..declaration import kernel
 from ..formats.decode import decode
+from ..formats.division import suits_any_quotient
 from ..formats.encode import (
     Encoding,
+    attempt_small_integers,
     encode,
     encode_integers,
     round_even,
@@ -62,14 +64,22 @@ class QuantizeLinear(Recipe):
             codes = multiplier * x  # converting it will round it
         else:
             codes = round_even(multiplier * x)
-        if to_integers:
-            codes = zero_nans(codes)
-        if "zero_point" in factors:
-            codes = codes + factors["zero_point"]
+        zero_point = factors.get("zero_point")
         qmin, qmax = (elements.constants[name].to(x.kind) for name in ("qmin", "qmax"))
-        if to_integers:
-            return encode_integers(codes, encoding.dtype, qmin, qmax)
-        return encode(clamp(codes, qmin, qmax), encoding)
+
+        def careful() -> Value:
+            steps = zero_nans(codes) if to_integers else codes
+            steps = steps if zero_point is None else steps + zero_point
+            if to_integers:
+                return encode_integers(steps, encoding.dtype, qmin, qmax)
+            return encode(clamp(steps, qmin, qmax), encoding)
+
+        dtypes = (encoding.dtype, elements.dtypes.get("zero_point", encoding.dtype))
+        if x.kind != F32 or any(d not in INTEGER_FORMATS or d.itemsize > 1 for d in dtypes):
+            return careful()
+        return elements.shortcut(
+            lambda: attempt_small_integers(codes, encoding.dtype, qmin, qmax, zero_point), careful
+        )
 
 
 @dataclass(frozen=True)
@@ -146,7 +156,8 @@ def dequantize_linear(
     if only_observer:
         return _observe(x)
     scales = {"scale": scale, "zero_point": zero_point}
-    return with_given_scales(Dequantize(), x, scales, out, quant_axis, divisor=qmax)
+    recipe = Dequantize(odd_divisor=suits_any_quotient(qmax))
+    return with_given_scales(recipe, x, scales, out, quant_axis, divisor=qmax)
 
 
 @kernel(ops.quantize_linear_train, FLOATS)

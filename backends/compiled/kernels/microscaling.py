@@ -23,7 +23,7 @@ from ..codegen.launch import Run
 from ..codegen.values import F32, I8, Value, is_finite, maximum, where
 from ..declaration import kernel
 from ..formats.decode import decode
-from ..formats.encode import Encoding, encode, float32_bits, zero_nans
+from ..formats.encode import Encoding, encode, float32_bits
 from ..formats.stored import Stored
 from ..loops import (
     Blocks,
@@ -64,10 +64,12 @@ class QuantizeMx(Recipe):
         bump = blocks.constants["bump"].to(peak.bits.kind)
         code = maximum(((peak.bits + bump) >> 23) - FLOAT_FORMATS[self.encoding.dtype].emax, 0)
         blocks.write("scale", where(is_finite(peak), code, _E8M0_NAN).to(I8))
+        blocks.allow_shortcut(is_finite(peak))
         return where(is_finite(peak), ((254 - code) << 23).view(F32), math.nan)
 
     def codes(self, x: Value, elements: Elements) -> Value:
-        return encode(zero_nans(x * elements.factors["multiplier"]), self.encoding, has_nans=False)
+        scaled = elements.without_nans(x * elements.factors["multiplier"])
+        return encode(scaled, self.encoding, has_nans=False)
 
 
 @dataclass(frozen=True)
@@ -153,14 +155,14 @@ def mx_dequant(
 ) -> Run:
     grid = along_axis(y, out.shape, axis, block_size)
     stored, others = (
-        source("y", y, E2M1 if packed else None),
+        source("x", y, E2M1 if packed else None),
         [per_block("scale", scale), target(out)],
     )
     if not (packed and _splits_bytes(grid)):
         return tiled(Dequantize(), grid, [stored, *others])
     loose = Layout(out.shape, E2M1)
     unpack = tiled(Recipe(), grid.unblocked(), [stored, target(loose)])
-    dequantize = tiled(Dequantize(), grid, [source("y", loose), *others])
+    dequantize = tiled(Dequantize(), grid, [source("x", loose), *others])
 
     def unpack_then_dequantize(pairs: Array, scale: Array, values: Array) -> None:
         codes = np.empty(loose.shape, loose.dtype)

@@ -13,6 +13,7 @@ from ....ops.formats import (
     FLOAT32,
     NVFP4_BLOCK_SIZE,
     NVFP4_CODES,
+    NVFP4_MIN_BLOCK_SCALE,
     NVFP4_MIN_TENSOR_SCALE,
     largest,
 )
@@ -22,7 +23,7 @@ from ..codegen.launch import Run
 from ..codegen.values import Value, is_finite, maximum, where
 from ..declaration import kernel
 from ..formats.decode import decode
-from ..formats.encode import Encoding, encode, zero_nans
+from ..formats.encode import Encoding, encode
 from ..formats.stored import Stored
 from ..loops import (
     ONE_BLOCK,
@@ -39,9 +40,6 @@ from ..loops import (
 from .dequantize import Dequantize
 from .grids import along_axis
 from .reductions import reduction
-
-# The least normal float8_e4m3fn.
-_LEAST_BLOCK_SCALE = 2.0**-6
 
 
 @dataclass(frozen=True)
@@ -65,14 +63,16 @@ class QuantizeNvfp4(Recipe):
 
     def factors(self, blocks: Blocks) -> dict[str, Value]:
         peak, overall = decode(blocks.measured()), decode(blocks.read("tensor_scale"))
-        wanted = maximum((peak / largest(E2M1)) / overall, _LEAST_BLOCK_SCALE)
+        wanted = maximum((peak / largest(E2M1)) / overall, NVFP4_MIN_BLOCK_SCALE)
         scale = encode(where(is_finite(peak), wanted, math.nan), Encoding(E4M3FN))
         blocks.write("scale", scale)
-        return {"multiplier": (1 / overall) / decode(Stored(scale, E4M3FN))}
+        multiplier = (1 / overall) / decode(Stored(scale, E4M3FN))
+        blocks.allow_shortcut(is_finite(multiplier))
+        return {"multiplier": multiplier}
 
     def result(self, elements: Elements) -> Value:
         scaled = decode(elements.sources[0]) * elements.factors["multiplier"]
-        return encode(zero_nans(scaled), Encoding(E2M1), has_nans=False)
+        return encode(elements.without_nans(scaled), Encoding(E2M1), has_nans=False)
 
 
 @kernel(ops.nvfp4_quant, BLOCK_INPUTS)
@@ -115,7 +115,7 @@ def nvfp4_dequant(
     y: Layout, scale: Layout, tensor_scale: Layout, *, packed: bool, dtype: DType, out: Spec
 ) -> Run:
     operands = [
-        source("y", y, E2M1 if packed else None),
+        source("x", y, E2M1 if packed else None),
         per_block("scale", scale),
         per_block("tensor_scale", tensor_scale),
         target(out),

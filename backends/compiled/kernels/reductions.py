@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .... import ops
-from ....ops.formats import FLOAT64, FLOATS
+from ....ops.formats import FLOAT64, FLOATS, HEADROOM
 from ....ops.layout import blocked_shape, split_shape
 from ....registry import Array, DType, Layout, Spec
 from ..codegen.launch import Run
@@ -25,7 +25,6 @@ _ELEMENTS_PER_PASS = 1 << 18
 _SHORTEST_PIECE = 1 << 14
 _PIECES = 16
 _SHORT_ROW = 128
-_HEADROOM = 2.0**64
 
 
 @dataclass(frozen=True)
@@ -135,8 +134,8 @@ def reduce_sum(x: Layout, *, axis: tuple[int, ...], keepdims: bool, out: Spec) -
         if math.isfinite(total.item()) if total.size == 1 else np.isfinite(total).all():
             return
         rescaled = np.empty_like(total)
-        reduction(Sum(factor=1 / _HEADROOM), x, axis, FLOAT64)(values, rescaled)
+        reduction(Sum(factor=1 / HEADROOM), x, axis, FLOAT64)(values, rescaled)
         with np.errstate(all="ignore"):
-            np.copyto(total, rescaled * _HEADROOM, where=~np.isfinite(total))
+            np.copyto(total, rescaled * HEADROOM, where=~np.isfinite(total))
 
     return with_headroom_if_needed

@@ -4,9 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from ..codegen.control import LANE_TIERS, WIDE, each, sweep, when
 from ..codegen.memory import REGISTER_BYTES, Memory, choose, scratch
-from ..codegen.values import Value, constant, minimum
+from ..codegen.values import Order, Value, constant, minimum
+from ..formats.stored import Stored, best_order
+from .factoring import Factors
 from .frame import Frame
 from .interleaving import each_piece
+from .operands import Role
 from .recipe import Elements, Recipe
 from .rows import Rows
 from .tiles import Tile, ceiling
@@ -22,13 +25,17 @@ def apply_recipe(
     width: Width,
     sources: Sequence[Rows],
     target: Rows,
-    factors: Mapping[str, Memory],
+    factors: Factors,
 ) -> None:
     tiling = frame.tiling
     is_packed = any(rows.part.packed for rows in (*sources, target))
     tiers = (*LANE_TIERS[:-1], 2) if is_packed else LANE_TIERS
 
     span = (width.columns or 1) if width.walk is Walk.INDEXED else 1
+    streamed = [rows.part.dtype for rows in sources if rows.part.role is Role.SOURCE]
+    # Factors that change within 16 lanes would have to be shuffled in every step.
+    is_free = width.walk is not Walk.INDEXED or span >= WIDE // 2
+    order = best_order(streamed, target.part.dtype) if is_free else None
 
     def walk(row: Value, start: Value, length: Value, own: Mapping[str, Memory]) -> None:
         lines, results = (
@@ -42,9 +49,13 @@ def apply_recipe(
             for line in lines:
                 line.prefetch(at, lanes)
             loaded = [line.load(at, lanes) for line in lines]
+            if lanes == WIDE:
+                loaded = [Stored(x.bits.arranged(order), x.dtype) for x in loaded]
             here = shared or {name: own[name].load(at // span, -(-lanes // span)) for name in own}
             stretched = {name: values.repeat(lanes) for name, values in here.items()}
-            elements = Elements(loaded, stretched, frame.dtypes, frame.constants)
+            if lanes == WIDE and order and width.walk is Walk.SPREAD:
+                stretched = {k: Value(reordered[k].load(at, lanes).code, order) for k in own}
+            elements = Elements(loaded, stretched, factors.ordinary, frame.dtypes, frame.constants)
             results.store(at, recipe.result(elements), streams if lanes == WIDE else None)
 
         with each_piece(length, tiling.interleaves) as (first, count):
@@ -53,9 +64,11 @@ def apply_recipe(
     with each(0, tile.bands) as band:
         first_row = band * tiling.block_rows
         rows = minimum(tiling.block_rows, tile.rows - first_row)
-        own = {name: memory.at(band * tile.blocks) for name, memory in factors.items()}
+        own = {name: memory.at(band * tile.blocks) for name, memory in factors.by_name.items()}
         if width.walk is Walk.SPREAD:
             own = {name: _by_element(own[name], frame, tile, width) for name in own}
+            if order:
+                reordered = {name: _reordered(own[name], order, frame, tile) for name in own}
         with each(0, rows, tiling.fold) as row:
             length = minimum(tiling.fold, rows - row) * tile.columns
             if width.walk is Walk.SEGMENTED:
@@ -65,6 +78,14 @@ def apply_recipe(
                     walk(first_row + row, start, count, {k: own[k].at(block) for k in own})
             else:
                 walk(first_row + row, constant(0), length, own)
+
+
+def _reordered(factors: Memory, order: Order, frame: Frame, tile: Tile) -> Memory:
+    """A run's factors, with each wide vector in this order."""
+    copy = scratch(factors.kind, frame.tiling.longest_run)
+    with each(0, frame.tiling.fold * tile.columns & -WIDE, WIDE) as at:
+        copy.store(at, factors.load(at, WIDE).arranged(order).unordered)
+    return copy
 
 
 def _by_element(factors: Memory, frame: Frame, tile: Tile, width: Width) -> Memory:

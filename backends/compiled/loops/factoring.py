@@ -1,8 +1,10 @@
 """The second step of a tile: from measures and per-block operands to factors, into scratch."""
 
-from ..codegen.control import each, either, sweep
+from typing import NamedTuple
+
+from ..codegen.control import Variable, each, either, sweep
 from ..codegen.memory import Memory, scratch
-from ..codegen.values import Value, join
+from ..codegen.values import I1, Value, all_lanes, constant, join
 from ..formats.stored import Stored
 from .frame import Frame, Reached
 from .operands import Role
@@ -10,11 +12,20 @@ from .recipe import Blocks, Recipe
 from .tiles import Tile
 
 
-def find_factors(
-    recipe: Recipe, frame: Frame, tile: Tile, measured: Memory | None
-) -> dict[str, Memory]:
-    """Each of the recipe's factors, band after band."""
+class Factors(NamedTuple):
+    """Each of a recipe's factors, band after band, and whether all blocks allow its shortcut."""
+
+    by_name: dict[str, Memory]
+    ordinary: Value
+
+
+def find_factors(recipe: Recipe, frame: Frame, tile: Tile, measured: Memory | None) -> Factors:
     factors: dict[str, Memory] = {}
+    ordinary = Variable(constant(1, I1))
+
+    def allow_shortcut(mask: Value) -> None:
+        ordinary.set(ordinary.get() & all_lanes(mask))
+
     tile = tile.flattened(frame.tiling.dense_blocks.differs(0))
     with each(0, tile.bands) as band:
 
@@ -36,14 +47,16 @@ def find_factors(
             def write(name: str, bits: Value) -> None:
                 frame.operands[name].corner(*place).store(0, bits.repeat(lanes))
 
-            blocks = Blocks(read_measure, read, write, frame.dtypes, frame.constants)
+            blocks = Blocks(
+                read_measure, read, write, allow_shortcut, frame.dtypes, frame.constants
+            )
             for name, values in recipe.factors(blocks).items():
                 if name not in factors:
                     factors[name] = scratch(values.kind, frame.tiling.most_blocks)
                 factors[name].store(slot, values.repeat(lanes))
 
         sweep(tile.blocks, visit, (8, 1))
-    return factors
+    return Factors(factors, ordinary.get())
 
 
 def _load_entries(operand: Reached, batch: Value, band: Value, block: Value, lanes: int) -> Value:

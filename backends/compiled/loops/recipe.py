@@ -4,18 +4,25 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ....registry import DType
+from ..codegen.control import WIDE, Attempt
+from ..codegen.function import target
 from ..codegen.values import Value
+from ..formats.encode import zero_nans
 from ..formats.stored import Stored
 from .measures import Measure
 
 
 @dataclass(frozen=True)
 class Blocks:
-    """Some blocks, one in each lane. Constants are float64, and `dtypes` is by operand name."""
+    """Some blocks, one in each lane. Constants are float64, and `dtypes` is by operand name.
+
+    `allow_shortcut` is told which blocks' factors are ordinary enough for `Elements.shortcut`.
+    """
 
     measured: Callable[[], Stored]
     read: Callable[[str], Stored]
     write: Callable[[str, Value], None]
+    allow_shortcut: Callable[[Value], None]
     dtypes: Mapping[str, DType]
     constants: Mapping[str, Value]
 
@@ -26,8 +33,20 @@ class Elements:
 
     sources: Sequence[Stored]
     factors: Mapping[str, Value]
+    ordinary: Value  # whether every block of the tile allows the shortcut
     dtypes: Mapping[str, DType]
     constants: Mapping[str, Value]
+
+    def shortcut(self, quick: Callable[[], Attempt], careful: Callable[[], Value]) -> Value:
+        """The quick result where it holds. The ends of rows are not worth compiling it for."""
+        if self.sources[0].bits.lanes < WIDE or not target().fuses_multiply_add:
+            return careful()
+        tried = quick()
+        return tried._replace(holds=self.ordinary & tried.holds).or_else(careful)
+
+    def without_nans(self, values: Value) -> Value:
+        """Zero in place of NaN, for values that have none where the blocks are ordinary."""
+        return self.shortcut(lambda: Attempt(values, self.ordinary), lambda: zero_nans(values))
 
 
 @dataclass(frozen=True)
