@@ -37,10 +37,9 @@ def _plainly_magnitudes(values: Array) -> bool:
     """A quick test that passes no bad value, and nearly every good one."""
     if values.size == 1:
         return bool(0.0 <= values.item() < math.inf)
-    if 0 < values.size <= _FEW:
-        few = values.ravel().tolist()
-        return bool(min(few) >= 0.0 and sum(few) < math.inf)
-    return bool(values.view(bits_dtype(values.dtype)).max(initial=0) < _INFINITY_BITS[values.dtype])
+    bits = values.view(bits_dtype(values.dtype))
+    # `max` takes microseconds to start, and `argmax` does not.
+    return bits.size == 0 or bool(bits.item(bits.argmax()) < _INFINITY_BITS[values.dtype])
 
 
 def magnitude_check(name: str) -> Check:

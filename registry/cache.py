@@ -1,16 +1,34 @@
 """The plans that repeated calls reuse: bounded, and dropped when what they rest on changes."""
 
 import threading
-from collections.abc import Callable, Hashable
-from typing import Any, TypeAlias
+from collections.abc import Hashable
+from typing import Any
 
+from . import acceleration
+from .acceleration import Fingerprint, Plan
 from .forks import delaying_forks
 
-# Takes the tensors that are present and the caller's `out` (or None), and gives the result.
-Plan: TypeAlias = Callable[[tuple[Any, ...], Any], Any]
-Plans: TypeAlias = dict[Hashable, Plan]
-
 PLANS_PER_OP = 1024
+
+
+class Plans:
+    """An op's plans by their keys. Once it has a `fingerprint`, some can be found by that too."""
+
+    __slots__ = ("by_fingerprint", "by_key", "fingerprint", "fingerprinted")
+
+    def __init__(self) -> None:
+        self.by_key: dict[Hashable, Plan] = {}
+        self.by_fingerprint: dict[bytes | None, Plan] = {}
+        self.fingerprint: Fingerprint | None = None
+        # These keys hold the objects whose addresses are in the fingerprints.
+        self.fingerprinted: list[Hashable] = []
+
+    def clear(self) -> None:
+        self.fingerprint = None
+        self.by_fingerprint.clear()
+        self.fingerprinted.clear()
+        self.by_key.clear()
+
 
 _caches: dict[str, Plans] = {}
 _epoch = object()
@@ -20,8 +38,8 @@ _lock = threading.RLock()
 
 def new_cache(op_name: str) -> Plans:
     """The cache for an op. That of an earlier definition stays empty from now on."""
-    _caches.get(op_name, {}).clear()
-    _caches[op_name] = {}
+    _caches.get(op_name, Plans()).clear()
+    _caches[op_name] = Plans()
     return _caches[op_name]
 
 
@@ -39,10 +57,21 @@ def drop_plans() -> None:
             plans.clear()
 
 
-def keep(op_name: str, plans: Plans, key: Hashable, plan: Plan, made_in: object) -> None:
-    """Store a plan, unless something changed since the epoch in which it was begun."""
+def keep(
+    op_name: str, plans: Plans, key: Hashable, plan: Plan, made_in: object, call: Any = None
+) -> None:
+    """Store a plan, unless something changed since the epoch in which it was begun.
+
+    `call` is the tensors, attributes, device and scope that `key` describes, if it says it all.
+    """
+    accelerator = acceleration.offered
     with delaying_forks(), _lock:
-        if len(plans) >= PLANS_PER_OP:
+        if len(plans.by_key) >= PLANS_PER_OP:
             plans.clear()
-        if made_in is _epoch and plans is _caches[op_name]:
-            plans[key] = plan
+        if made_in is not _epoch or plans is not _caches[op_name]:
+            return
+        plans.by_key[key] = plan
+        if call and accelerator and (fingerprint := accelerator.fingerprint(*call)):
+            plans.fingerprinted.append(key)
+            plans.by_fingerprint[fingerprint] = plan
+            plans.fingerprint = accelerator.fingerprint

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .acceleration import Plan
 from .arguments import Arguments
 from .arrays import DeviceArray, allocate
-from .cache import Plan
 from .contexts import Context
 from .errors import DeviceError, OutOfMemoryError, is_own_frame
 from .host_call import as_result, decomposed, filler, host_plan

@@ -8,9 +8,10 @@ import numpy as np
 from numpy import ndarray
 
 from . import cache
+from .acceleration import Plan
 from .arguments import Arguments, bind_tensors, read_arguments
 from .arrays import DeviceArray
-from .cache import Plan, Plans
+from .cache import Plans
 from .inference import name_the_op
 from .interop import as_host_array, is_foreign
 from .literals import scalar_converter
@@ -32,9 +33,13 @@ def dispatch(op: Any, /, *tensors: Any, **keywords: Any) -> Any:
 def make_caller(schema: OpSchema) -> Callable[..., Any]:
     """The function that users call. Every line of it shows in the cost of a small op."""
     plans = cache.new_cache(schema.name)
-    current_scope = current.get
+    current_scope, by_key, by_fingerprint = current.get, plans.by_key, plans.by_fingerprint
 
     def call(*tensors: Any, device: Any = None, out: Any = None, **attrs: Any) -> Any:
+        if (fingerprint := plans.fingerprint) is not None:
+            plan = by_fingerprint.get(fingerprint(tensors, attrs, device, current_scope()))
+            if plan is not None:
+                return plan(tensors, out)
         key: tuple[Any, ...]
         count = len(tensors)
         # The first two branches only spell out the third, for a fifth less time.
@@ -51,7 +56,7 @@ def make_caller(schema: OpSchema) -> Callable[..., Any]:
                 # 1, 1.0 and True are equal, but they are not the same attribute.
                 key += (name, value := attrs[name], type(value))
         try:
-            plan = plans.get(key)
+            plan = by_key.get(key)
         except TypeError:  # an attribute that can't be hashed
             plan = None
         if plan is None:
@@ -81,13 +86,14 @@ def _call_without_plan(
         return _call_on_placeholders(arguments, attrs)
 
     exact_key = _exact_key(key[:2], arguments, attrs)
-    known = plans.get(exact_key)
+    known = plans.by_key.get(exact_key)
     plan = known or make_plan(arguments, attrs, device, scope)
     if exact_key is None:
         return plan(present, out)
     quick = len(attrs) == len(keywords) and _are_plain(attrs)
     if quick and _key_says_it_all(given):
-        cache.keep(schema.name, plans, key, _taking_scalars(plan, given, arguments), epoch)
+        as_given = _taking_scalars(plan, given, arguments)
+        cache.keep(schema.name, plans, key, as_given, epoch, (given, keywords, device, scope))
     elif quick and any(map(_is_wrapped, given)):
         cache.keep(schema.name, plans, key, _unwrapping(schema, given, device, attrs), epoch)
     elif known is None:

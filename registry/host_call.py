@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from . import acceleration
+from .acceleration import Fill, Plan
 from .allocation import allocator
-from .cache import Plan
 from .devices import Device
 from .hooks import decompositions
 from .inference import Call, name_the_op
@@ -16,10 +17,7 @@ from .outputs import checked_results, read_out, require_filled
 from .scope import Scope, run_in
 from .selection import Selection
 from .signature import bind
-from .spec import Array
-
-# Takes the tensors that are present and then the outputs, all by position.
-Fill = Callable[..., object]
+from .spec import Array, Spec
 
 
 def host_plan(call: Call, selection: Selection) -> Plan:
@@ -114,11 +112,12 @@ def _filling_plan(call: Call, fill: Fill) -> Plan:
         return as_result(call, out)
 
     def one_output(tensors: tuple[Array, ...], out: Any) -> Any:
-        if out is not None:
+        if out is None:
+            out = allocate()
+        elif not _is_ready(out, call.outputs[0], tensors):
             return into(tensors, out)
-        result = allocate()
-        fill(*tensors, result)
-        return result
+        fill(*tensors, out)
+        return out
 
     def several_outputs(tensors: tuple[Array, ...], out: Any) -> Any:
         if out is not None:
@@ -127,7 +126,10 @@ def _filling_plan(call: Call, fill: Fill) -> Plan:
         fill(*tensors, *results)
         return tuple.__new__(result_type, results)
 
-    return several_outputs if result_type else one_output
+    if result_type:
+        return several_outputs
+    accelerator = acceleration.offered
+    return accelerator.fuse(fill, allocate, one_output) if accelerator else one_output
 
 
 def _returning_plan(call: Call, function: Callable[..., Any], author: str) -> Plan:
@@ -163,6 +165,16 @@ def _checking_values(call: Call, plan: Plan) -> Plan:
         return plan(tensors, out)
 
     return checked
+
+
+def _is_ready(out: Any, spec: Spec, tensors: Sequence[Array]) -> bool:
+    """Whether this is the usual `out`, which needs neither converting nor a copy."""
+    if type(out) is not np.ndarray or out.dtype is not spec.dtype or out.shape != spec.shape:
+        return False
+    for tensor in tensors:
+        if np.may_share_memory(out, tensor):
+            return False
+    return out.flags.carray
 
 
 def _can_fill_in_place(tensors: Sequence[Array], targets: Sequence[Array]) -> bool:

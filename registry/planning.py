@@ -3,8 +3,8 @@
 import warnings
 from typing import Any
 
+from .acceleration import Plan
 from .arguments import Arguments
-from .cache import Plan
 from .contexts import context_of
 from .device_call import device_plan
 from .devices import Device

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from .cache import Plan
+from .acceleration import Plan
 from .devices import Device
 from .inference import Call
 from .records import CallRecord, CopyRecord

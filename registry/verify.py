@@ -3,8 +3,8 @@
 import warnings
 from typing import Any
 
+from .acceleration import Plan
 from .arrays import DeviceArray
-from .cache import Plan
 from .compare import compare_call
 from .devices import Device, host
 from .dtypes import dtype_name

@@ -4,25 +4,25 @@ import ctypes
 import os
 from collections.abc import Callable, Sequence
 from functools import cache
+from types import BuiltinFunctionType
+from typing import Any
 
 import numpy as np
 
+from ....registry import acceleration
+from ....registry.acceleration import Plan
 from ...threads import get_num_threads, watchers
+from .fingerprint import fingerprinter
 from .function import Program
 from .jit import address_of
-from .memory import CACHE_LINE
-from .pool import MOST_THREADS, POOL_WORDS, Launch, Launcher, Pool, Worker
+from .objects import built_in_function, words_for_good
+from .pool import MOST_THREADS, POOL_WORDS, FusedPlan, Launch, Launcher, Pool, Worker
 
 Run = Callable[..., object]
 
-_METH_FASTCALL = 0x80
 
-_allocate_for_good = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
-    ("PyMem_RawCalloc", ctypes.pythonapi)
-)
-_new_function = ctypes.PYFUNCTYPE(
-    ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
-)(("PyCFunction_NewEx", ctypes.pythonapi))
+class _LaunchWords(np.ndarray[Any, Any]):
+    """What a launcher is bound to, and is known by."""
 
 
 def launcher(loop: Program, parameters: Sequence[int], tasks: int, chunk: int | None) -> Run:
@@ -42,27 +42,22 @@ def launcher(loop: Program, parameters: Sequence[int], tasks: int, chunk: int | 
         Launch.NONE: id(None),
     }
     launch = np.array([*(header[field] for field in Launch), *parameters], np.int64)
-    run: Run = _new_function(_method_definition(), launch, None)
-    return run
-
-
-def _words_for_good(count: int) -> "ctypes.Array[ctypes.c_int64]":
-    """Zeros that are never freed, since workers and functions may outlive this module."""
-    address = _allocate_for_good(1, 8 * count + CACHE_LINE)
-    return (ctypes.c_int64 * count).from_address(address - address % -CACHE_LINE)
+    _offer_acceleration()
+    return built_in_function(Launcher(), launch.view(_LaunchWords))
 
 
 @cache
-def _method_definition() -> int:
-    """The address of a PyMethodDef: name, function, flags and docstring, and then the name."""
-    definition = _words_for_good(5)
-    address = ctypes.addressof(definition)
-    name = int.from_bytes(b"launch", "little")
-    definition[:] = [address + 4 * 8, address_of(Launcher()), _METH_FASTCALL, 0, name]
-    return address
+def _offer_acceleration() -> None:
+    acceleration.offered = acceleration.Accelerator(fingerprinter(), _fuse)
 
 
-_state = _words_for_good(POOL_WORDS)
+def _fuse(fill: Run, allocate: Callable[[], Any], plan: Plan) -> Plan:
+    launch = getattr(fill, "__self__", None)
+    is_ours = isinstance(fill, BuiltinFunctionType) and type(launch) is _LaunchWords
+    return built_in_function(FusedPlan(), (launch, allocate, plan)) if is_ours else plan
+
+
+_state = words_for_good(POOL_WORDS)
 
 
 def _pool() -> "ctypes.Array[ctypes.c_int64]":

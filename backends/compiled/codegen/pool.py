@@ -9,14 +9,15 @@ caller has the pool, it works alone.
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
 
-from .control import Variable, as_long_as, each, when
+from .control import Variable, as_long_as, each, either, when
 from .function import builder, target
 from .memory import Memory, scratch, words
+from .objects import array_fields, new_reference, tuple_item, tuple_size
 from .values import I8, I32, I64, VOID, Index, Value, call, constant, minimum, word
 
 MOST_THREADS = 256
@@ -25,8 +26,6 @@ MOST_ARRAYS = 8
 _SPINS_BEFORE_SLEEP = 8192
 _SPINS_BEFORE_YIELD = 4096
 _FLUSHING_AND_ROUNDING = 0xE040  # the bits of x86's MXCSR
-# Where CPython keeps the first field of an object: for an ndarray, the address of its data.
-_FIRST_FIELD = object.__basicsize__ // 8
 
 
 class Launch(IntEnum):
@@ -69,25 +68,38 @@ POOL_WORDS = Pool.SEATS + MOST_THREADS * Seat.SIZE
 
 @dataclass(frozen=True)
 class Launcher:
-    """A METH_FASTCALL function of arrays, whose `self` is an array of `Launch` words.
-
-    It calls `loop(job, first task, end task)`, where the job is the address of those words
-    followed by the address of each array's data.
-    """
+    """A built-in function of arrays, bound to an array of `Launch` words."""
 
     def emit(self, bound: Value, arguments: Value, count: Value) -> Value:
-        launch = words(words(bound).load(_FIRST_FIELD))
-        job = scratch(I64, 1 + MOST_ARRAYS)
-        job.store(0, launch.address)
-        with each(0, count) as index:
-            job.store(index + 1, words(words(arguments).load(index)).load(_FIRST_FIELD))
-        pool = words(launch.load(Launch.POOL))
-        with when(pool.address.equals(0)):
-            _run_tasks(job, 0, launch.load(Launch.TASKS))
-        with when(pool.address.differs(0)):
-            _run_without_gil(pool, job)
-        call("Py_IncRef", VOID, launch.load(Launch.NONE))
-        return launch.load(Launch.NONE)
+        launch = words(array_fields(bound).data)
+        _launch(launch, count, words(arguments).load)
+        return new_reference(launch.load(Launch.NONE))
+
+
+@dataclass(frozen=True)
+class FusedPlan:
+    """A plan of the registry's, bound to (`Launch` words, allocator, the plan for `out`)."""
+
+    def emit(self, bound: Value, arguments: Value, _count: Value) -> Value:
+        launch = words(array_fields(tuple_item(bound, 0)).data)
+        tensors, out = words(arguments).load(0), words(arguments).load(1)
+
+        def allocate_and_fill() -> Value:
+            result = call("PyObject_CallNoArgs", I64, tuple_item(bound, 1))
+            inputs = tuple_size(tensors)
+
+            def array(index: Value) -> Value:
+                return either(index < inputs, lambda: tuple_item(tensors, index), lambda: result)
+
+            with when(result.differs(0), likely=True):
+                _launch(launch, inputs + 1, array)
+            return result
+
+        def hand_over() -> Value:
+            plan = tuple_item(bound, 2)
+            return call("PyObject_Vectorcall", I64, plan, arguments, constant(2), constant(0))
+
+        return either(out.equals(launch.load(Launch.NONE)), allocate_and_fill, hand_over)
 
 
 @dataclass(frozen=True)
@@ -117,6 +129,22 @@ class Worker:
                 _change("xchg", seat, Seat.ASLEEP, 1)
                 call("PyThread_acquire_lock", I32, seat.load(Seat.BED), constant(1, I32))
                 spins.set(0)
+
+
+def _launch(launch: Memory, count: Value, array: Callable[[Value], Value]) -> None:
+    """Call `loop(job, first task, end task)` until all tasks are done.
+
+    The job is the address of the launch, followed by the address of each array's data.
+    """
+    job = scratch(I64, 1 + MOST_ARRAYS)
+    job.store(0, launch.address)
+    with each(0, count) as index:
+        job.store(index + 1, array_fields(array(index)).data)
+    pool = words(launch.load(Launch.POOL))
+    with when(pool.address.equals(0)):
+        _run_tasks(job, 0, launch.load(Launch.TASKS))
+    with when(pool.address.differs(0)):
+        _run_without_gil(pool, job)
 
 
 def _run_without_gil(pool: Memory, job: Memory) -> None:
