@@ -105,6 +105,7 @@ INTEGER_FORMATS: dict[DType, IntegerFormat] = {
 FLOATS = (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
 FLOAT8S = (E3M4, E4M3, E4M3B11FNUZ, E4M3FN, E4M3FNUZ, E5M2, E5M2FNUZ)
 INTEGERS = tuple(INTEGER_FORMATS)
+SMALL_INTEGERS = tuple(dtype for dtype in INTEGERS if dtype.itemsize == 1)
 COMPLEXES: tuple[DType, ...] = (np.dtype(np.complex64), np.dtype(np.complex128))
 
 LOGICAL_INPUTS = (BOOL, *INTEGERS, *FLOATS, *COMPLEXES, *FLOAT8S, E8M0)

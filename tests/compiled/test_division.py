@@ -15,7 +15,7 @@ import pytest
 import opyard as oy
 from opyard import ops
 from opyard.backends.compiled.formats.decode import decode
-from opyard.backends.compiled.formats.division import divide
+from opyard.backends.compiled.formats.division import corrected_product
 from opyard.backends.compiled.loops import Recipe, elementwise
 from tests.ops.compare import assert_same_bits
 
@@ -28,7 +28,7 @@ AT_ONCE = 1 << 18
 class Divide(Recipe):
     def result(self, elements):
         x, divisor = map(decode, elements.sources)
-        return divide(x, divisor, 1 / divisor).bits
+        return corrected_product(x, divisor, 1 / divisor).bits
 
 
 def divided(x, divisor):
@@ -75,11 +75,10 @@ def test_the_search_misses_no_hard_case():
         assert {(each, d) for each in x[abs(past_a_tie) <= NEAREST]} <= found
 
 
-@pytest.mark.parametrize("qmax", [3, 127, 255, 1000, 32767, 2**20 - 1, 2**24 - 1])
-def test_dequantizing_divides_exactly_down_to_the_least_subnormal(qmax):
-    rng = np.random.default_rng(qmax)
-    tiny = np.arange(1 << 18, dtype=np.uint32)
-    anywhere = rng.integers(0xFF << 23, size=1 << 18, dtype=np.uint32)
-    x = np.concatenate([tiny, tiny * 997, anywhere]).view(np.float32)
-    x = np.concatenate([x, -x])
-    assert_same_bits(ops.dequantize_linear(x, 1.0, qmax=qmax, device="numba"), x / np.float32(qmax))
+@pytest.mark.parametrize("qmax", [3, 127, 255, 448, 1000, 32767, 57344, 65535, 65536, 2**24 - 1])
+@pytest.mark.parametrize("exponent", [-66, 0])
+def test_dequantizing_divides_every_mantissa_exactly(qmax, exponent):
+    scales = np.ldexp(np.arange(1 << (BITS - 1), 1 << BITS, dtype=np.float32), exponent + 1 - BITS)
+    codes = np.full(scales.size, 2.0**-16, "float8_e5m2")
+    result = ops.dequantize_linear(codes, scales, quant_axis=0, qmax=qmax, device="numba")
+    assert_same_bits(result, np.ldexp(scales, -16) / np.float32(qmax))

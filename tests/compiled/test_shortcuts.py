@@ -12,7 +12,7 @@ from opyard import ops
 from opyard.ops.formats import FLOAT_FORMATS, INTEGER_FORMATS
 from tests.ops.compare import as_float64, assert_same_bits, every_pattern, outputs_of
 
-EXPONENTS = [-149, -127, -100, -79, -78, -71, -70, -30, -9, -3, 0, 6, 39, 40, 89, 90, 105, 120]
+EXPONENTS = [-149, -127, -100, -71, -70, -67, -66, -30, -9, -3, 0, 6, 39, 40, 89, 90, 105, 120]
 
 
 def scales(seed=0):

@@ -14,7 +14,9 @@ from .values import (
     I16,
     I32,
     Kind,
+    Number,
     Value,
+    alike,
     call,
     clamp,
     constant,
@@ -40,7 +42,26 @@ def to_upper_half(bits: Value) -> Value:
         return bits.to(integer(2 * size)) << size
     pairs = bits.view(integer(2 * size))
     lanes = join([pairs << size, pairs & (-1 << size)])
-    return replace(lanes, order=(*range(0, WIDE, 2), *range(1, WIDE, 2))).arranged(PAIRED)
+    return replace(lanes, order=(*range(0, WIDE, 2), *range(1, WIDE, 2)))
+
+
+def from_halves(low: Number, high: Value) -> Value:
+    """Lanes twice as wide. It undoes the order that narrowing leaves."""
+    low, high = alike(low, high)
+    places = _packed_places(2 * width(high.kind)) if _has_packs(high) else range(high.lanes)
+    sources = sorted(range(high.lanes), key=places.__getitem__)
+    both = low.unordered.pick(
+        (place + side for place in sources for side in (0, high.lanes)), high.unordered
+    )
+    return replace(both.view(integer(2 * width(high.kind))), order=high.lanes_at(sources))
+
+
+def for_widening_twice(codes: Value) -> Value:
+    """Bytes in the order from which `from_halves`, used twice, gives lanes in turn."""
+    if not _has_packs(codes):
+        return codes
+    first, second = _packed_places(32), _packed_places(16)
+    return codes.arranged(tuple(first[place] for place in second))
 
 
 def upper_half(values: Value) -> Value:
@@ -63,7 +84,7 @@ def halves(values: Value) -> tuple[Value, Value]:
         )
     if not _has_packs(values):
         return values.to(kind), (values >> size).to(kind)
-    places, both = _packed_places(values), values.unordered.view(kind)
+    places, both = _packed_places(width(values.kind)), values.unordered.view(kind)
     low, high = (both.pick(2 * place + half for place in places) for half in (0, 1))
     order = values.lanes_at(places)
     return replace(low, order=order), replace(high, order=order)
@@ -124,9 +145,9 @@ def _by_register(name: str, values: Value, *others: Value) -> Value:
     return replace(join(results), order=values.order)
 
 
-def _packed_places(values: Value) -> list[int]:
+def _packed_places(size: int) -> list[int]:
     """Where AVX2 takes each narrowed lane from: both registers' low halves, then the high ones."""
-    run = _REGISTER_BITS // 2 // width(values.kind)
+    run = _REGISTER_BITS // 2 // size
     starts = (pair + half * run for pair in range(0, WIDE, 4 * run) for half in (0, 2, 1, 3))
     return [start + place for start in starts for place in range(run)]
 
@@ -138,4 +159,4 @@ def _halve(values: Value, kind: Kind, *, signed: bool) -> Value:
     name = f"llvm.x86.avx2.pack{'ss' if signed else 'us'}{'dw' if kind == I16 else 'wb'}"
     parts, result = _registers(values), vector(kind, _REGISTER_BITS // width(kind))
     packed = join([call(name, result, *pair) for pair in zip(parts[::2], parts[1::2], strict=True)])
-    return replace(packed, order=values.lanes_at(_packed_places(values)))
+    return replace(packed, order=values.lanes_at(_packed_places(width(values.kind))))

@@ -146,17 +146,13 @@ class Value:
         return Value(self.pick(order or range(self.lanes)).code, order)
 
     def lanes_at(self, places: Iterable[int]) -> Order:
-        return tuple(place if self.order is None else self.order[place] for place in places)
+        order = tuple(place if self.order is None else self.order[place] for place in places)
+        return None if order == tuple(range(self.lanes)) else order
 
     def take(self, indices: "Value") -> "Value":
         """The lanes that another vector names."""
         picked = [builder().extract_element(self.code, each.code) for each in indices.split(1)]
         return join([Value(lane) for lane in picked])
-
-    def interleave(self, other: "Value") -> "Value":
-        """One lane of this and one of the other, in turn."""
-        order = (lane // 2 + lane % 2 * self.lanes for lane in range(2 * self.lanes))
-        return self.pick(order, other)
 
     def repeat(self, lanes: int) -> "Value":
         """Stretch to this many lanes, by repeating each in turn."""

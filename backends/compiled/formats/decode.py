@@ -25,6 +25,7 @@ from ..codegen.values import (
     F32,
     F64,
     I1,
+    I16,
     I32,
     Kind,
     Value,
@@ -36,7 +37,7 @@ from ..codegen.values import (
     maximum,
     where,
 )
-from .hifloat8 import INFINITY_CODE, NAN_CODE, finite_hifloat8_to_bfloat16
+from .hifloat8 import INFINITY_CODE, NAN_CODE, decode_finite_hifloat8
 from .stored import Stored
 
 _HALF = FLOAT_FORMATS[FLOAT16]
@@ -67,7 +68,8 @@ def _decode_integer(bits: Value, spec: IntegerFormat, kind: Kind) -> Value:
 
 def all_finite(x: Stored) -> Value:
     """Whether none of these codes of one byte is infinite or NaN."""
-    special = _is_special(x) if x.dtype in FLOAT_FORMATS else None
+    as_loaded = Stored(x.bits.arranged(None), x.dtype)
+    special = _is_special(as_loaded) if x.dtype in FLOAT_FORMATS else None
     return constant(1, I1) if special is None else ~any_lane(special)
 
 
@@ -76,19 +78,20 @@ def decode_finite(x: Stored) -> tuple[Value, float]:
     if x.dtype in INTEGER_FORMATS:
         return decode(x), 1
     if x.dtype == HIFLOAT8:
-        return _from_upper_half(finite_hifloat8_to_bfloat16(x.bits)), 1
+        return decode_finite_hifloat8(x.bits), 1
     spec = FLOAT_FORMATS[x.dtype]
     fits_half = spec.exponent_bits < _HALF.exponent_bits or spec.specials is Specials.IEEE
     if not (fits_half and target().converts_float16):
         return _by_arithmetic(x.bits.to(I32), spec), 1
-    return _as_float16(x.bits, spec).view(F16).to(F32), 2.0 ** (_HALF.bias - spec.bias)
+    values = _as_float16(x.bits, spec).view(F16).to(F32).arranged(x.bits.order)
+    return values, 2.0 ** (_HALF.bias - spec.bias)
 
 
 def _decode_float(x: Stored) -> Value:
     if x.dtype == FLOAT32:
         return x.bits.view(F32)
     if x.dtype == BFLOAT16:
-        return _from_upper_half(x.bits)
+        return to_upper_half(x.bits).view(F32).arranged(x.bits.order)
     if x.dtype == E8M0:
         # Code 0 is 2^-127, which float32 holds as a subnormal.
         power = maximum(x.bits.to(I32) << 23, 1 << 22).view(F32)
@@ -110,18 +113,18 @@ def _decode_float(x: Stored) -> Value:
     )
 
 
-def _from_upper_half(bits: Value) -> Value:
-    return to_upper_half(bits).view(F32)
-
-
 def _as_float16(code: Value, spec: FloatFormat) -> Value:
     """Move the fields to where float16 has them, so that the hardware deals with subnormals."""
     spare = _HALF.exponent_bits - spec.exponent_bits
     if spec.bits == 4 and code.lanes == WIDE and target().has_avx2:
         upper = (n >> 3 << 7 | (n & 7) << (4 - spare) for n in range(16))
         return to_upper_half(look_up(upper, code.arranged(None) & 15).arranged(code.order))
-    half = code if spec.bits == 16 else to_upper_half(code) << (8 - spec.bits)
-    return half.shift_signed(spare) & (0x8000 | (0x7FFF >> spare))
+    if spec.bits == 8 and code.order is None:
+        half = code.to(I16, signed=True) << (8 - spare)
+    else:
+        top = code if spec.bits == 16 else to_upper_half(code) << (8 - spec.bits)
+        half = top.shift_signed(spare)
+    return half & (0x8000 | (0x7FFF >> spare))
 
 
 def _by_arithmetic(code: Value, spec: FloatFormat) -> Value:

@@ -24,7 +24,6 @@ from ..codegen.packing import (
     merge_halves_to_bytes,
     round_to_int16,
     saturate_to_bytes,
-    saturate_to_int16,
     upper_half,
 )
 from ..codegen.values import (
@@ -118,13 +117,14 @@ def encode_integers(values: Value, dtype: DType, low: Number, high: Number) -> V
 def attempt_small_integers(
     values: Value, dtype: DType, low: Number, high: Number, zero_point: Value | None = None
 ) -> Attempt:
-    """`clamp(round(values) + zero_point)` in 8 bits or fewer, unless a value is NaN or huge."""
+    """`clamp(round(values) + zero_point)` in 8 bits or fewer, unless a value is NaN or huge.
+
+    The zero point has lanes of 16 bits.
+    """
     spec, steps = INTEGER_FORMATS[dtype], round_to_int16(values)
     holds = ~any_lane(pairwise(minimum, steps.unordered.split(WIDE // 2)).equals(NO_INT16))
     if zero_point is not None:
-        steps = intrinsic(
-            "sadd.sat", steps, saturate_to_int16(zero_point.arranged(values.order).to(I32))
-        )
+        steps = intrinsic("sadd.sat", steps, zero_point)
     codes, order = saturate_to_bytes(steps, signed=spec.min < 0), "s" if spec.min < 0 else "u"
     lowest, highest = (x.to(I32).to(I8) if isinstance(x, Value) else x for x in (low, high))
     codes = intrinsic(f"{order}min", intrinsic(f"{order}max", codes, lowest), highest)

@@ -7,8 +7,14 @@ the bits of bfloat16, so a few tables of 16 bytes describe the whole format.
 from typing import NamedTuple
 
 from ..codegen.control import where_nan
-from ..codegen.packing import look_up, saturate_to_bytes, saturate_to_int16
-from ..codegen.values import F32, I16, I32, Value, clamp, constant, maximum, where
+from ..codegen.packing import (
+    for_widening_twice,
+    from_halves,
+    look_up,
+    saturate_to_bytes,
+    saturate_to_int16,
+)
+from ..codegen.values import F32, I16, I32, Value, clamp, constant, maximum, minimum, where
 
 NAN_CODE, INFINITY_CODE = 0x80, 0x6F
 _LEAST_NORMAL_EXPONENT = -15
@@ -37,9 +43,9 @@ _ASCENDING = sorted(range(len(_OCTETS)), key=_OCTETS.__getitem__)
 _BANDS = ((_LEAST_NORMAL_EXPONENT, 16), (-7, 8), (-3, 4))
 
 
-def finite_hifloat8_to_bfloat16(codes: Value) -> Value:
+def decode_finite_hifloat8(codes: Value) -> Value:
     """By way of the two bytes of `bfloat16 >> 3`, of which no octet carries into the high one."""
-    code = codes.arranged(None)
+    code = for_widening_twice(codes)
     shifted = code >> 3
     octet = shifted & 15
     firsts = [_power(each.exponent) >> 3 for each in _OCTETS]
@@ -50,7 +56,7 @@ def finite_hifloat8_to_bfloat16(codes: Value) -> Value:
     low = look_up((first & 0xFF for first in firsts), octet) + offset
     high = look_up((first >> 8 for first in firsts), octet) | (shifted & 0x10)
     low, high = (where(code.equals(0), 0, byte) for byte in (low, high))
-    return (low.interleave(high).view(I16) << 3).arranged(codes.order)
+    return from_halves(0, from_halves(low, high) << 3).view(F32)
 
 
 def encode_hifloat8(values: Value, mode: str, saturate: bool, has_nans: bool) -> Value:
@@ -58,15 +64,14 @@ def encode_hifloat8(values: Value, mode: str, saturate: bool, has_nans: bool) ->
     bits = _round_hybrid(values.bits) if mode == "hybrid" else values.bits
     # Ties go away from zero, so the bits below bfloat16's never matter.
     upper = saturate_to_int16(bits.shift_signed(16))
-    magnitude = upper & 0x7FFF
-    rank = _rank(magnitude, saturate)
+    half_ranks = _half_ranks(upper & 0x7FFF, saturate)
+    # Everything from half the least value up rounds to that value.
+    rank = maximum(half_ranks >> 1, 1)
     changes = (
         (octet ^ place) << 3 | _OCTETS[octet].flipped for place, octet in enumerate(_ASCENDING)
     )
     code = (rank ^ look_up(changes, rank >> 3)) | (saturate_to_bytes(upper) & 0x80)
-    # Everything from half the least value up rounds to that value, and the rest to a plain zero.
-    vanishes = saturate_to_bytes(magnitude - _power(-_DENORMAL_BIAS)) < 0
-    code = where(vanishes, 0, code)
+    code = where(half_ranks.equals(0), 0, code)
     return where_nan(values, NAN_CODE, code) if has_nans else code
 
 
@@ -75,20 +80,20 @@ def _power(exponent: int) -> int:
     return (127 + exponent) << 7
 
 
-def _rank(magnitude: Value, saturate: bool) -> Value:
-    """The place, from 1 to 127, of the nearest value among all that aren't zero.
+def _half_ranks(magnitude: Value, saturate: bool) -> Value:
+    """The halves of a step from 2^-23 up to this bfloat16, counting from 1; and 0 below that.
 
-    It grows by one in each binade, and by 1, 2 and 4 more in those that lie inside each band.
+    A binade has one step, and 1, 2 and 4 more for each band that it lies in.
     """
-    zero = _power(-_DENORMAL_BIAS)
-    inside = clamp(magnitude, zero + 0x80, _power(15) + (0 if saturate else 0x40))
+    inside = minimum(magnitude, _power(15) + (0 if saturate else 0x40))
     (outer, _), *inner_bands = _BANDS
     extra, skipped = constant(0, I16), 0
     for low, high in reversed(inner_bands):
         extra = (extra + clamp(inside, _power(low), _power(high))) * 2
         skipped = (skipped + _power(low)) * 2
     total = inside + maximum(inside, _power(outer)) + extra
-    return saturate_to_bytes((total + (0x40 - zero - _power(outer) - skipped) % (1 << 16)) >> 7)
+    start = _power(-_DENORMAL_BIAS) + _power(outer) + skipped - 0x40
+    return saturate_to_bytes((total - start % (1 << 16)).shift_signed(6), signed=False)
 
 
 def _round_hybrid(bits: Value) -> Value:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ....ops.formats import BFLOAT16, FLOAT64, FLOAT_FORMATS
+from ....ops.formats import BFLOAT16, FLOAT8S, FLOAT64, MX_ELEMENTS
 from ....registry import DType
 from ..codegen.packing import PAIRED
 from ..codegen.values import F32, F64, Kind, Order, Value, integer
@@ -23,7 +23,7 @@ def storage_kind(dtype: DType) -> Kind:
 def best_order(sources: Sequence[DType], target: DType) -> Order:
     """The order of lanes in which these dtypes take the fewest shuffles to convert."""
     if target == BFLOAT16:
-        pairs = all(x == BFLOAT16 or (x in FLOAT_FORMATS and x.itemsize == 1) for x in sources)
+        pairs = all(x in (BFLOAT16, *FLOAT8S, *MX_ELEMENTS) for x in sources)
     else:
         pairs = target.itemsize == 1 and all(x == BFLOAT16 for x in sources)
     return PAIRED if pairs else None

@@ -1,13 +1,20 @@
 """Affine quantization in ONNX's convention."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from .... import ops
-from ....ops.formats import AFFINE_DEQUANTIZE_CODES, FLOATS, INTEGER_FORMATS
+from ....ops.formats import (
+    AFFINE_DEQUANTIZE_CODES,
+    FLOAT64,
+    FLOATS,
+    INTEGER_FORMATS,
+    SMALL_INTEGERS,
+)
 from ....registry import DType, Layout, Spec
 from ..codegen.control import Attempt
 from ..codegen.launch import Run
-from ..codegen.values import F32, Value, any_nan, where
+from ..codegen.values import I16, I32, Value, where
 from ..declaration import kernel
 from ..formats.decode import decode
 from ..formats.division import divide, suits_quantizing
@@ -25,40 +32,48 @@ class QuantizeAffine(Recipe):
     def factors(self, blocks: Blocks) -> dict[str, Value]:
         kind = working_kind(blocks.dtypes["x"])
         # A scale of -0.0 must not flip signs.
-        scale = abs(decode(blocks.read("scale"), kind))
-        factors = {"scale": scale}
-        if kind == F32:
-            blocks.allow_shortcut(suits_quantizing(scale))
-            factors["reciprocal"] = 1 / scale
+        factors = {"scale": abs(decode(blocks.read("scale"), kind))}
+        blocks.allow_shortcut(suits_quantizing(factors["scale"]))
         if "zero_point" in blocks.dtypes:
             factors["zero_point"] = decode(blocks.read("zero_point"), kind)
         return factors
 
     def result(self, elements: Elements) -> Value:
-        factors, dtype = elements.factors, self.encoding.dtype
-        scale, zero_point = factors["scale"], factors.get("zero_point")
+        scale, zero_point = elements.factors["scale"], elements.factors.get("zero_point")
         x = decode(elements.sources[0], scale.kind)
-        integers = INTEGER_FORMATS.get(dtype)
+        steps, to_integers = x / scale, self.encoding.dtype in INTEGER_FORMATS
+        if to_integers:
+            steps = zero_nans(steps)
+        else:
+            steps = elements.shortcut(
+                lambda: Attempt(steps, elements.ordinary),
+                lambda: where((x.bits | scale.bits).view(x.kind).equals(0), 0, steps),
+            )
+        if zero_point is not None:
+            offset = zero_point.to(x.kind, signed=True)
+            steps = (round_even(steps) if to_integers else steps) + offset
+        return encode(steps, self.encoding, has_nans=not to_integers)
 
-        def codes(steps: Value, *, has_nans: bool) -> Value:
-            if zero_point is not None:
-                steps = (round_even(steps) if integers else steps) + zero_point
-            return encode(steps, self.encoding, has_nans=has_nans)
 
-        def careful() -> Value:
-            if integers:
-                return codes(zero_nans(x / scale), has_nans=False)
-            both_zero = (x.bits | scale.bits).view(x.kind).equals(0)
-            return codes(where(both_zero, 0, x / scale), has_nans=True)
+@dataclass(frozen=True)
+class QuantizeToSmallIntegers(QuantizeAffine):
+    """In float32. These codes take so little work that the divider would set the pace."""
+
+    def factors(self, blocks: Blocks) -> dict[str, Value]:
+        factors = super().factors(blocks)
+        if "zero_point" in factors:
+            factors["zero_point"] = factors["zero_point"].to(I32).to(I16)
+        return {**factors, "reciprocal": 1 / factors["scale"]}
+
+    def result(self, elements: Elements) -> Value:
+        factors, dtype = elements.factors, self.encoding.dtype
 
         def quick() -> Attempt:
-            steps = divide(x, scale, factors["reciprocal"])
-            if integers and integers.bits <= 8:
-                return attempt_small_integers(steps, dtype, integers.min, integers.max, zero_point)
-            has_nans = zero_point is not None and not integers
-            return Attempt(codes(steps, has_nans=has_nans), ~any_nan(steps))
+            steps = divide(decode(elements.sources[0]), factors["scale"], factors["reciprocal"])
+            _, low, high = INTEGER_FORMATS[dtype]
+            return attempt_small_integers(steps, dtype, low, high, factors.get("zero_point"))
 
-        return elements.shortcut(quick, careful) if "reciprocal" in factors else careful()
+        return elements.shortcut(quick, partial(super().result, elements))
 
 
 @kernel(ops.quantize_affine, FLOATS)
@@ -73,7 +88,10 @@ def quantize_affine(
     saturate: bool,
     out: Spec,
 ) -> Run:
-    recipe = QuantizeAffine(Encoding(dtype, saturate=saturate))
+    is_small = dtype in SMALL_INTEGERS and x.dtype != FLOAT64
+    recipe = (QuantizeToSmallIntegers if is_small else QuantizeAffine)(
+        Encoding(dtype, saturate=saturate)
+    )
     scales = {"scale": scale, "zero_point": zero_point}
     return with_given_scales(recipe, x, scales, out, axis, block_size)
 

@@ -10,6 +10,7 @@ from .... import ops
 from ....ops.block import Quantized
 from ....ops.formats import BLOCK_CODES, BLOCK_INPUTS, INT8, largest
 from ....registry import Array, DType, Layout, Spec
+from ..codegen.control import Attempt
 from ..codegen.launch import Run
 from ..codegen.values import F32, Value, is_finite, minimum, where
 from ..declaration import kernel
@@ -54,11 +55,12 @@ class QuantizeBlocks(Recipe):
             # The divider works beside the encoder, which takes longer.
             steps = elements.without_nans(x / scale)
             return encode(steps, self.encoding, has_nans=False)
-        steps = divide(x, scale, elements.factors["reciprocal"])
-        return elements.shortcut(
-            lambda: attempt_small_integers(steps, dtype, -128, 127),
-            lambda: encode(x / scale, self.encoding),
-        )
+
+        def quick() -> Attempt:
+            steps = divide(x, scale, elements.factors["reciprocal"])
+            return attempt_small_integers(steps, dtype, -128, 127)
+
+        return elements.shortcut(quick, lambda: encode(x / scale, self.encoding))
 
 
 def _grid(x: Layout, group_list: Layout | None, block_rows: int, block_columns: int) -> Grid:

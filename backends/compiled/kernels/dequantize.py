@@ -8,32 +8,26 @@ from ....ops.formats import (
     E8M0,
     FLOAT64,
     HEADROOM,
-    INTEGER_FORMATS,
+    SMALL_INTEGERS,
     largest,
     working_dtype,
 )
 from ....registry import DType
 from ..codegen.control import Attempt, either
-from ..codegen.function import target
-from ..codegen.values import F32, F64, Value, all_within, clamp, is_finite, where
+from ..codegen.values import F64, Value, all_within, clamp, is_finite, where
 from ..formats.decode import all_finite, clamp_finite, decode, decode_finite
-from ..formats.division import divide
+from ..formats.division import LARGEST_COUNT, divide_by_count
 from ..formats.encode import Encoding, encode, moderate_to_bfloat16
 from ..formats.stored import working_kind
 from ..loops import Blocks, Elements, Recipe
 
 # Between these steps, every code of one byte gives zero or a moderate number, whatever the divisor.
-_LEAST_STEP, _GREATEST_STEP = 2.0**-78, 2.0**90
+_LEAST_STEP, _GREATEST_STEP = 2.0**-66, 2.0**90
 
 
 @dataclass(frozen=True)
 class Dequantize(Recipe):
-    """`((x - zero_point) * (tensor_scale * scale)) / divisor`, with whichever of them are given.
-
-    With `odd_divisor`, the divisor is one that `suits_any_quotient`.
-    """
-
-    odd_divisor: bool = False
+    """`((x - zero_point) * (tensor_scale * scale)) / divisor`, with whichever of them are given."""
 
     def factors(self, blocks: Blocks) -> dict[str, Value]:
         kind = working_kind(blocks.dtypes["scale"])
@@ -45,6 +39,8 @@ class Dequantize(Recipe):
             step = abs(factors.get("step", factors["scale"]))
             greatest = min(0.99 * _limit(blocks.dtypes) / reach, _GREATEST_STEP)
             blocks.allow_shortcut((step <= greatest) & ((step >= _LEAST_STEP) | step.equals(0)))
+            if "divisor" in blocks.constants:
+                blocks.allow_shortcut(blocks.constants["divisor"] <= LARGEST_COUNT)
         return factors
 
     def result(self, elements: Elements) -> Value:
@@ -54,7 +50,7 @@ class Dequantize(Recipe):
 
         def checked() -> Value:
             x = decode(codes, step.kind)
-            values = self._divided(_product(x, zero_point, step), elements)
+            values = _quotient(_product(x, zero_point, step), elements)
             return either(
                 all_within(values, limit),
                 lambda: encode(values, encoding, has_nans=False),
@@ -64,7 +60,9 @@ class Dequantize(Recipe):
         def unchecked() -> Attempt:
             x, unit = decode_finite(codes)
             offset = None if zero_point is None else zero_point * (1 / unit)
-            values = self._divided(_product(x, offset, step * unit), elements)
+            values = _product(x, offset, step * unit)
+            if "divisor" in elements.constants:
+                values = divide_by_count(values, elements.constants["divisor"])
             if encoding.dtype == BFLOAT16:
                 bits = moderate_to_bfloat16(values, is_exact=dtypes["scale"] == E8M0)
             else:
@@ -72,13 +70,6 @@ class Dequantize(Recipe):
             return Attempt(bits, all_finite(codes))
 
         return elements.shortcut(unchecked, checked) if _reach(dtypes) else checked()
-
-    def _divided(self, values: Value, elements: Elements) -> Value:
-        """The quotient, if it is finite."""
-        if not (self.odd_divisor and values.kind == F32 and target().fuses_multiply_add):
-            return _quotient(values, elements)
-        divisor = elements.constants["divisor"].to(F32)
-        return divide(values, divisor, 1 / divisor)
 
 
 def _limit(dtypes: Mapping[str, DType]) -> float:
@@ -92,8 +83,7 @@ def _reach(dtypes: Mapping[str, DType]) -> float | None:
         return None
     if zero_point is None:
         return largest(dtypes["x"]) + 1
-    is_narrow = zero_point in INTEGER_FORMATS and zero_point.itemsize == 1
-    return largest(dtypes["x"]) + largest(zero_point) + 2 if is_narrow else None
+    return largest(dtypes["x"]) + largest(zero_point) + 2 if zero_point in SMALL_INTEGERS else None
 
 
 def _product(x: Value, zero_point: Value | None, step: Value) -> Value:

@@ -6,14 +6,32 @@ from typing import Any
 import numpy as np
 
 from .... import ops
-from ....ops.formats import FLOATS, FP8_GRIDS, INTEGER_FORMATS, LINEAR_CODES, largest
+from ....ops.formats import (
+    FLOATS,
+    FP8_GRIDS,
+    INTEGER_FORMATS,
+    LINEAR_CODES,
+    SMALL_INTEGERS,
+    largest,
+)
 from ....ops.linear import Trained
 from ....registry import Array, DType, Layout, Spec
 from ..codegen.launch import Run
-from ..codegen.values import F32, Kind, Value, clamp, constant, intrinsic, is_finite, minimum, where
+from ..codegen.packing import saturate_to_int16
+from ..codegen.values import (
+    F32,
+    I32,
+    Kind,
+    Value,
+    clamp,
+    constant,
+    intrinsic,
+    is_finite,
+    minimum,
+    where,
+)
 from ..declaration import kernel
 from ..formats.decode import decode
-from ..formats.division import suits_any_quotient
 from ..formats.encode import (
     Encoding,
     attempt_small_integers,
@@ -75,10 +93,11 @@ class QuantizeLinear(Recipe):
             return encode(clamp(steps, qmin, qmax), encoding)
 
         dtypes = (encoding.dtype, elements.dtypes.get("zero_point", encoding.dtype))
-        if x.kind != F32 or any(d not in INTEGER_FORMATS or d.itemsize > 1 for d in dtypes):
+        if x.kind != F32 or any(dtype not in SMALL_INTEGERS for dtype in dtypes):
             return careful()
+        offset = None if zero_point is None else saturate_to_int16(zero_point.to(I32))
         return elements.shortcut(
-            lambda: attempt_small_integers(codes, encoding.dtype, qmin, qmax, zero_point), careful
+            lambda: attempt_small_integers(codes, encoding.dtype, qmin, qmax, offset), careful
         )
 
 
@@ -156,8 +175,7 @@ def dequantize_linear(
     if only_observer:
         return _observe(x)
     scales = {"scale": scale, "zero_point": zero_point}
-    recipe = Dequantize(odd_divisor=suits_any_quotient(qmax))
-    return with_given_scales(recipe, x, scales, out, quant_axis, divisor=qmax)
+    return with_given_scales(Dequantize(), x, scales, out, quant_axis, divisor=qmax)
 
 
 @kernel(ops.quantize_linear_train, FLOATS)

@@ -15,7 +15,8 @@ from ....ops.formats import (
 )
 from ....registry import DType, Layout, Spec
 from ..codegen.launch import Run
-from ..codegen.values import I8, I64, Value, constant
+from ..codegen.packing import saturate_to_bytes
+from ..codegen.values import I8, I16, I32, I64, Value, constant
 from ..declaration import kernel
 from ..loops import Elements, Recipe, elementwise
 
@@ -38,6 +39,8 @@ class Logical(Recipe):
 def _truth(bits: Value, mask: int | None) -> Value:
     if mask is None:
         return constant(1, I8, bits.lanes).differs(0)
+    if bits.kind in (I16, I32):
+        return saturate_to_bytes(bits & mask).differs(0)
     if mask.bit_length() <= 64:
         return (bits & mask).differs(0)
     halves = bits.view(I64)

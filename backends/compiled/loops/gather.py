@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..codegen.control import Variable, each, sweep, when
 from ..codegen.memory import CACHE_LINE, REGISTER_BYTES, Memory, words
-from ..codegen.values import Value, constant, integer, join, minimum, where
+from ..codegen.values import I8, Value, constant, integer, join, minimum, where
 
 _VECTORS_AHEAD = 64
 
@@ -41,17 +41,12 @@ class Gather:
         lanes = REGISTER_BYTES // size
         wide = request.columns >= lanes
 
-        def every_other(row: Memory, at: Value) -> Value:
-            # The second load starts one early, so as to end on an element and not beyond it.
-            first, second = row.load(2 * at, lanes), row.load(2 * at + lanes - 1, lanes)
-            return first.pick([*range(0, lanes, 2), *range(lanes + 1, 2 * lanes, 2)], second)
-
         def backwards(row: Memory, at: Value) -> Value:
             return row.load(1 - lanes - at, lanes).pick(reversed(range(lanes)))
 
         loads: dict[int, Callable[[Memory, Value], Value]] = {
             size: lambda row, at: row.load(at, lanes),
-            2 * size: every_other,
+            2 * size: lambda row, at: every_other(row, at, lanes),
             -size: backwards,
         }
         done = Variable(0)
@@ -66,8 +61,22 @@ class Gather:
         with when(done.get().equals(0) & transposed):
             _transpose(request, source, window, lanes)
             done.set(1)
+        repeats = request.row_stride.equals(0) & (request.rows > REGISTER_BYTES)
         with when(done.get().equals(0)):
-            _one_by_one(request, source, window)
+            rows = where(repeats, REGISTER_BYTES, request.rows)
+            _one_by_one(request._replace(rows=rows), source, window)
+            # So many rows fill whole registers, and the rest can be copied from them.
+            period, copies = rows * request.pitch, window.view(I8)
+            with each(period, request.rows * request.pitch, REGISTER_BYTES) as at:
+                copies.store(at, copies.load(at - period, REGISTER_BYTES))
+
+
+def every_other(row: Memory, at: Value, lanes: int) -> Value:
+    if lanes == 1:
+        return row.load(2 * at)
+    # The second load starts one early, so as to end on an element and not beyond it.
+    first, second = row.load(2 * at, lanes), row.load(2 * at + lanes - 1, lanes)
+    return first.pick([*range(0, lanes, 2), *range(lanes + 1, 2 * lanes, 2)], second)
 
 
 def _by_rows(

@@ -7,16 +7,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ....ops.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, bits_dtype, largest
+from ....ops.formats import BFLOAT16, FLOAT16, FLOAT64, bits_dtype
 from ....registry import DType
-from ..codegen.control import either
 from ..codegen.values import (
     F32,
     F64,
     I32,
     Kind,
     Value,
-    all_within,
     intrinsic,
     join,
     maximum,
@@ -79,14 +77,7 @@ class Sum:
 
     def total(self, parts: Sequence[Stored]) -> Value:
         """The sum of each lane, over a few vectors."""
-        dtype = parts[0].dtype
-        total = self._add([decode(x, self._term_kind(dtype)) for x in parts])
-        careful = self.careful(dtype)
-        if careful is None or len(parts) == 1:
-            return total.to(F64)
-        return either(
-            all_within(total, largest(FLOAT32)), lambda: total.to(F64), lambda: careful.total(parts)
-        )
+        return self._add([decode(x, self._term_kind(x.dtype)) for x in parts]).to(F64)
 
     def combine(self, first: Value, second: Value) -> Value:
         return first + second
@@ -112,9 +103,9 @@ class Sum:
         return working_kind(source if self.squares is None else self.squares)
 
     def _add(self, parts: Sequence[Value]) -> Value:
-        """Widening costs more than adding, so up to 16 terms are added in their own kind first.
+        """Widening costs more than adding, so up to 32 terms are added in their own kind first.
 
-        That rounds each at most six times, which is well within the promised error.
+        That rounds each at most ten times, by 6e-8, which is within the promised 1e-6.
         """
         if self.squares is None:
             return pairwise(add, [x if self.factor == 1 else x * self.factor for x in parts])

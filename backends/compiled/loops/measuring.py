@@ -10,7 +10,7 @@ from ..codegen.values import (
     I32,
     Index,
     Value,
-    any_lane,
+    all_lanes,
     constant,
     is_finite,
     lane_numbers,
@@ -27,7 +27,7 @@ from .tiles import Tile, ceiling
 from .tiling import Tiling
 
 _BLOCKS_FINISHED_AT_ONCE = 8
-_VECTORS_AT_ONCE = 16
+_VECTORS_AT_ONCE = 32
 _ROWS_AT_ONCE = 8
 _COLUMNS_AT_ONCE = 32
 
@@ -36,18 +36,39 @@ def measure_tile(
     measure: Measure, x: Rows, tile: Tile, tiling: Tiling[Value], width: Index
 ) -> Memory:
     """The measure of each block, band after band."""
-    if isinstance(width, Value) or width > NARROW_BLOCK:
-        return _measure_wide(measure, x, tile, tiling, width)
-    if width > 1:
-        return _measure_narrow(measure, x, tile, tiling, width)
-    return _measure_columns(measure, x, tile, tiling)
+    with in_prologue():
+        capacity = tiling.most_blocks + tiling.longest_run
+    measured = scratch(measure.kind(x.part.dtype), capacity)
+
+    def take(measure: Measure) -> None:
+        if isinstance(width, Value) or width > NARROW_BLOCK:
+            _measure_wide(measure, x, tile, tiling, width, measured)
+        elif width > 1:
+            _measure_narrow(measure, x, tile, tiling, width, measured)
+        else:
+            _measure_columns(measure, x, tile, tiling, measured)
+
+    take(measure)
+    if careful := measure.careful(x.part.dtype):
+        with when(~_are_finite(measured, tile.bands * tile.blocks), likely=False):
+            take(careful)
+    return measured
+
+
+def _are_finite(sums: Memory, count: Value) -> Value:
+    """For sums of float32 in float64, which can't overflow in being added up."""
+    lanes = 16
+    total = Variable(constant(0, sums.kind, lanes))
+    sums.store(count, total.get())
+    with each(0, count, lanes) as at:
+        total.set(total.get() + sums.load(at, lanes))
+    return all_lanes(is_finite(total.get()))
 
 
 def _measure_narrow(
-    measure: Measure, x: Rows, tile: Tile, tiling: Tiling[Value], width: int
-) -> Memory:
+    measure: Measure, x: Rows, tile: Tile, tiling: Tiling[Value], width: int, measured: Memory
+) -> None:
     """Blocks of a few columns, one block in each lane."""
-    measured = scratch(measure.kind(x.part.dtype), tiling.most_blocks)
     with each(0, tile.bands) as band:
         totals, first_row = measured.at(band * tile.blocks), band * tiling.block_rows
         with each(0, tile.blocks, _COLUMNS_AT_ONCE) as at:
@@ -61,46 +82,52 @@ def _measure_narrow(
 
             def add_blocks(block: Value, lanes: int) -> None:
                 bits = line.load(block * width, lanes * width).bits
-                add(block, [bits.pick(range(k, bits.lanes, width)) for k in range(width)])
+                add(block, _columns_of(bits, width))
 
             sweep(whole_blocks, add_blocks, (16, 1))
             with each(whole_blocks * width, tile.columns) as column:
                 add(whole_blocks, [line.load(column, 1).bits])
-    return measured
 
 
-def _measure_columns(measure: Measure, x: Rows, tile: Tile, tiling: Tiling[Value]) -> Memory:
+def _columns_of(bits: Value, width: int) -> list[Value]:
+    """For each k, element k of every block. Shuffling 16-bit lanes is slow, so they go in pairs."""
+    if bits.kind == I16 and width % 2 == 0:
+        pairs = _columns_of(bits.view(I32), width // 2)
+        return [(pair >> shift).to(I16) for pair in pairs for shift in (0, 16)]
+    return [bits.pick(range(k, bits.lanes, width)) for k in range(width)]
+
+
+def _measure_columns(
+    measure: Measure, x: Rows, tile: Tile, tiling: Tiling[Value], measured: Memory
+) -> None:
     """Blocks one column wide. Rows that are folded into one run are added up apart, then merged."""
     kind, fold = measure.kind(x.part.dtype), tiling.fold
-    with in_prologue():
-        capacity = tiling.most_blocks + tiling.longest_run
-    measured = scratch(kind, capacity)
     with each(0, tile.bands) as band:
         totals, first_row = measured.at(band * tile.columns), band * tiling.block_rows
         rows, run = minimum(tiling.block_rows, tile.rows - first_row), fold * tile.columns
         with each(0, run, _COLUMNS_AT_ONCE) as at:
             totals.store(at, constant(0, kind, _COLUMNS_AT_ONCE))
 
+        step = _ROWS_AT_ONCE * fold
+        in_steps = rows - rows % step
+        # Rows from far apart make long streams, which the hardware prefetches best unaided.
+        apart = in_steps // _ROWS_AT_ONCE
+
         def add_runs(row: Value, count: int, length: Value) -> None:
-            lines = [x.row(first_row + row + k * fold) for k in range(count)]
+            lines = [x.row(first_row + row + k * apart) for k in range(count)]
 
             def add(at: Value, lanes: int) -> None:
-                for line in lines:
-                    line.prefetch(at, lanes)
                 total = measure.total([line.load(at, lanes) for line in lines])
                 totals.store(at, measure.combine(totals.load(at, lanes), total))
 
             sweep(length, add)
 
-        step = _ROWS_AT_ONCE * fold
-        in_steps = rows - rows % step
-        with each(0, in_steps, step) as row:
+        with each(0, apart, fold) as row:
             add_runs(row, _ROWS_AT_ONCE, run)
         with each(in_steps, rows, fold) as row:
             add_runs(row, 1, minimum(fold, rows - row) * tile.columns)
         with when(fold > 1):
             _merge_folds(measure, totals, tile.columns, fold)
-    return measured
 
 
 def _merge_folds(measure: Measure, totals: Memory, columns: Value, fold: Value) -> None:
@@ -116,8 +143,8 @@ def _merge_folds(measure: Measure, totals: Memory, columns: Value, fold: Value) 
 
 
 def _measure_wide(
-    measure: Measure, x: Rows, tile: Tile, tiling: Tiling[Value], width: Index
-) -> Memory:
+    measure: Measure, x: Rows, tile: Tile, tiling: Tiling[Value], width: Index, measured: Memory
+) -> None:
     """Wider blocks. Each is first condensed to one vector, and several are finished together."""
     kind = measure.kind(x.part.dtype)
     lanes = 16 if kind == I16 else 8
@@ -134,11 +161,9 @@ def _measure_wide(
                 row,
             )
 
-    measured = scratch(kind, tiling.most_blocks)
     with each(0, tile.bands * tile.blocks, _BLOCKS_FINISHED_AT_ONCE) as at:
         vectors = [partials.load((at + k) * lanes, lanes) for k in range(_BLOCKS_FINISHED_AT_ONCE)]
         measured.store(at, _finish(measure, vectors))
-    return measured
 
 
 @dataclass(frozen=True)
@@ -153,10 +178,7 @@ class _Run:
 def _condense_run(run: _Run, width: Index, slots: Memory, row: Value) -> None:
     def condense(block: Value, count: Index) -> None:
         at = block * run.lanes
-        partial = Variable(_condense(run, run.measure, block * width, count))
-        if careful := run.measure.careful(run.x.part.dtype):
-            with when(any_lane(~is_finite(partial.get())), likely=False):
-                partial.set(_condense(run, careful, block * width, count))
+        partial = Variable(_condense(run, block * width, count))
         with when(row > 0):
             partial.set(run.measure.combine(partial.get(), slots.load(at, run.lanes)))
         slots.store(at, partial.get())
@@ -170,9 +192,9 @@ def _condense_run(run: _Run, width: Index, slots: Memory, row: Value) -> None:
         condense(block, minimum(run.length - block * width, width))
 
 
-def _condense(run: _Run, measure: Measure, start: Value, count: Index) -> Value:
+def _condense(run: _Run, start: Value, count: Index) -> Value:
     """One vector for `count` elements of a run."""
-    x, lanes = run.x, run.lanes
+    measure, x, lanes = run.measure, run.x, run.lanes
     if isinstance(count, int):
         step = min(count, lanes * _VECTORS_AT_ONCE)
         loads = [x.load(start + at, step) for at in range(0, count, step)]
@@ -188,7 +210,7 @@ def _condense(run: _Run, measure: Measure, start: Value, count: Index) -> Value:
             x.prefetch(start + offset + at, step)
             add(x.load(start + offset + at, step))
 
-        sweep(length, add_next, (lanes * _VECTORS_AT_ONCE, lanes))
+        sweep(length, add_next, (lanes * _VECTORS_AT_ONCE, lanes * 4, lanes))
     first, end = start + (count & -lanes), start + count
     with when((first < end) & (run.length >= lanes)):
         # Load a whole vector from inside the run, and blank what belongs to other blocks.

@@ -62,7 +62,8 @@ class Role(Enum):
 class Part:
     """What the compiled code knows of an operand.
 
-    `packed` elements lie two to a byte. `shared_by` blocks in a row read the same entry.
+    `packed` elements lie two to a byte. `shared_by` blocks in a row read the same entry. A
+    `sparse` source has a gap as wide as an element after each, and is read in place all the same.
     """
 
     name: str
@@ -70,6 +71,7 @@ class Part:
     dtype: DType
     packed: bool = False
     shared_by: int = 1
+    sparse: bool = False
 
 
 class Operand(NamedTuple):

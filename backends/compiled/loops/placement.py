@@ -8,6 +8,8 @@ from .operands import Part, Role
 
 # Shorter runs than this spend too much of their time in their tails.
 SHORT_RUN = 64
+# Rare layouts get code of their own only in a job of this many elements.
+WORTH_COMPILING_FOR = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Placed:
     @property
     def needs_window(self) -> bool:
         """Whether each tile of this source is first gathered into scratch."""
-        if self.part.role is not Role.SOURCE:
+        if self.part.role is not Role.SOURCE or self.part.sparse:
             return False
         return self.strides[2] != self.itemsize or (
             self.shape[2] < SHORT_RUN and not self.rows_adjoin

@@ -7,7 +7,7 @@ from ..codegen.memory import CACHE_LINE, Memory, choose, scratch
 from ..codegen.values import I8, I16, I64, Index, Value, call, constant, where, word
 from ..formats.stored import Stored
 from .frame import Reached
-from .gather import Request
+from .gather import Request, every_other
 from .operands import Part, Role
 from .tiles import Tile
 
@@ -33,19 +33,22 @@ class Rows:
         elif self.part.packed:
             pairs = self.memory.load(word(position) >> 1, lanes // 2).to(I16)
             bits = ((pairs | (pairs << 4)) & 0x0F0F).view(I8)
+        elif self.part.sparse:
+            bits = every_other(self.memory, word(position), lanes)
         else:
             bits = self.memory.load(position, lanes)
         return Stored(bits, self.part.dtype)
 
     def after(self, position: Value) -> "Rows":
         """The rest of the row."""
-        return replace(self, memory=self.memory.at(position >> 1 if self.part.packed else position))
+        index = position >> 1 if self.part.packed else position << self.part.sparse
+        return replace(self, memory=self.memory.at(index))
 
     def prefetch(self, position: Value, lanes: int) -> None:
         """Ask for the elements that lie `ahead` bytes on from these."""
         if self.part.role is Role.SOURCE and lanes >= WIDE:
             later = self.after(position).memory.after(self.ahead)
-            for offset in range(0, lanes * later.itemsize, CACHE_LINE):
+            for offset in range(0, lanes * later.itemsize << self.part.sparse, CACHE_LINE):
                 later.after(offset).prefetch(0)
 
     def store(self, position: Value, bits: Value, streams: Value | None = None) -> None:

@@ -12,7 +12,7 @@ from .frame import Access, write_frame
 from .gather import Gather
 from .loop import Loop
 from .operands import Grid, Operand, Role, source, target, unblocked_grid
-from .placement import SHORT_RUN, Placed
+from .placement import SHORT_RUN, WORTH_COMPILING_FOR, Placed
 from .recipe import Recipe
 from .strides import broadcast, contiguous_copy, extent, strides_as
 from .tiling import Tiling, cut
@@ -91,6 +91,9 @@ def _place(operand: Operand, grid: Grid, recipe: Recipe) -> Placed | None:
             part = replace(part, role=Role.ROW_VALUE)
         elif shape[2] == 1:
             column_stride = part.dtype.itemsize
+        elif column_stride == 2 * part.dtype.itemsize and shape[2] >= SHORT_RUN:
+            is_large = math.prod(shape) >= WORTH_COMPILING_FOR
+            part = replace(part, sparse=is_large and not (part.packed or recipe.measure()))
     elif grid.block_shape[2] == 1:
         # With one block to a row, the next block is in the next band.
         column_stride = row_stride

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from ....ops.layout import block_count, fitted_block_size
 from .operands import Grid, Role
-from .placement import SHORT_RUN, Placed
+from .placement import SHORT_RUN, WORTH_COMPILING_FOR, Placed
 from .tile_size import COMPILED_WIDTHS, NARROW_BLOCK, most_blocks, tile_shape
 
 Word = TypeVar("Word")
@@ -16,8 +16,6 @@ Word = TypeVar("Word")
 _WHOLE_ROW = 1 << 60
 _NARROW_ROW = 128
 _ROWS_FOLDED = 32
-# Narrow blocks get code of their own only in a job of this many elements.
-_WORTH_COMPILING_FOR = 1 << 14
 # Bytes read and written, from which a job is taken not to fit in the last-level cache.
 _INTERLEAVED_FROM = 24 << 20
 _STREAMED_FROM = 40 << 20
@@ -129,7 +127,7 @@ def cut(
 
 
 def _width(columns: int, grid: Grid, folds: bool) -> Width:
-    is_large = math.prod(grid.shape) >= _WORTH_COMPILING_FOR
+    is_large = math.prod(grid.shape) >= WORTH_COMPILING_FOR
     known = columns in (1, *COMPILED_WIDTHS) or (columns <= NARROW_BLOCK and is_large)
     if known and columns > 1 and columns.bit_count() == 1 and not folds:
         return Width(Walk.INDEXED, columns)
