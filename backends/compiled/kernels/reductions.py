@@ -25,6 +25,9 @@ _ELEMENTS_PER_PASS = 1 << 18
 _SHORTEST_PIECE = 1 << 14
 _PIECES = 16
 _SHORT_ROW = 128
+_MOST_FOLDS = 32
+# Strided rows are gathered, and must fit in a window.
+_FOLDED_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,8 @@ def _piece_length(x: Layout, axis: int) -> int:
     _, _, inner = split_shape(x.shape, axis)
     if inner > 1:
         # Short rows are folded together, so more of them add up with no more error.
-        return _ROWS_PER_PASS * (32 if inner < _SHORT_ROW else 1)
+        folds = min(_FOLDED_BYTES // (_ROWS_PER_PASS * inner * x.dtype.itemsize), _MOST_FOLDS)
+        return _ROWS_PER_PASS * (folds if inner < _SHORT_ROW else 1)
     # Long pieces stream best, but there must be enough of them for the threads to share.
     longest = _FLOAT64_PER_PASS if x.dtype == FLOAT64 or not x.contiguous else _ELEMENTS_PER_PASS
     return min(max(x.size // _PIECES >> 12 << 12, _SHORTEST_PIECE), longest)

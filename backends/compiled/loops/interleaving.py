@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..codegen.control import each
-from ..codegen.values import Value, where
+from ..codegen.control import WIDE, each
+from ..codegen.values import Value, constant, minimum, where
 
 _STREAMS = 4
 # A multiple of every vector and of every block width that has code of its own.
@@ -12,11 +12,21 @@ _PIECE = 512
 
 
 @contextmanager
-def each_piece(length: Value, interleaves: Value) -> Iterator[tuple[Value, Value]]:
-    """Cover a run with (start, length) pieces: one from each quarter in turn, then the rest."""
+def each_piece(
+    length: Value, interleaves: Value, may_overlap: Value | None = None
+) -> Iterator[tuple[Value, Value]]:
+    """Cover a run with (start, length) pieces: one from each quarter in turn, then the rest.
+
+    If pieces may overlap, a ragged end becomes one more: the last wide vector of the run.
+    """
     per_stream = where(interleaves.differs(0), length // (_STREAMS * _PIECE), 0)
-    pieces = per_stream * _STREAMS
-    with each(0, pieces + 1) as piece:
-        is_rest = piece.equals(pieces)
-        start = where(is_rest, pieces, piece % _STREAMS * per_stream + piece // _STREAMS) * _PIECE
-        yield start, where(is_rest, length - start, _PIECE)
+    pieces, ragged = per_stream * _STREAMS, constant(0)
+    if may_overlap is not None:
+        ragged = where(may_overlap & (length > WIDE), length % WIDE, 0)
+    with each(0, pieces + 1 + minimum(ragged, 1)) as piece:
+        start = where(piece < pieces, piece % _STREAMS * per_stream + piece // _STREAMS, pieces)
+        count = where(piece < pieces, _PIECE, length - ragged - pieces * _PIECE)
+        yield (
+            where(piece > pieces, length - WIDE, start * _PIECE),
+            where(piece > pieces, WIDE, count),
+        )

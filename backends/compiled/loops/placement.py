@@ -43,6 +43,6 @@ class Placed:
         """Whether each tile of this source is first gathered into scratch."""
         if self.part.role is not Role.SOURCE or self.part.sparse:
             return False
-        return self.strides[2] != self.itemsize or (
-            self.shape[2] < SHORT_RUN and not self.rows_adjoin
-        )
+        # A row that is broadcast is gathered only once, so that pays for longer ones too.
+        short = SHORT_RUN * (4 if self.strides[1] == 0 else 1)
+        return self.strides[2] != self.itemsize or (self.shape[2] < short and not self.rows_adjoin)

@@ -1,0 +1,94 @@
+"""How the elements of a run find the factors of their blocks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ..codegen.control import WIDE, each, when
+from ..codegen.memory import Memory, choose, scratch
+from ..codegen.values import I1, Order, Value, constant
+from ..formats.stored import best_order
+from .factoring import Factors
+from .operands import Part, Role
+from .tiles import Tile
+from .tiling import Tiling, Walk, Width
+
+_COPIED_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class RunFactors:
+    """Factors with an entry for each `span` elements, or `shared` by the whole run.
+
+    With an `order`, `reordered` holds them again, with each wide vector in that order.
+    """
+
+    entries: Mapping[str, Memory]
+    span: int = 1
+    shared: Mapping[str, Value] | None = None
+    order: Order = None
+    reordered: Mapping[str, Memory] = field(default_factory=dict)
+
+    def of_block(self, block: Value) -> "RunFactors":
+        return replace(self, shared={name: x.load(block) for name, x in self.entries.items()})
+
+    def load(self, at: Value, lanes: int) -> dict[str, Value]:
+        if self.shared is not None:
+            return {name: value.repeat(lanes) for name, value in self.shared.items()}
+        if self.order and lanes == WIDE:
+            pairs = self.reordered.items()
+            return {name: replace(x.load(at, lanes), order=self.order) for name, x in pairs}
+        first, count = at // self.span, -(-lanes // self.span)
+        return {name: x.load(first, count).repeat(lanes) for name, x in self.entries.items()}
+
+    def can_load_last_vector(self, length: Value) -> Value:
+        """Whether `load` is right for the wide vector that ends a run, wherever that starts."""
+        if self.span >= WIDE:
+            return (length - 1) % self.span >= WIDE - 1
+        return constant(self.span == 1 and not self.order, I1)
+
+
+def lane_order(sources: Sequence[Part], target: Part, width: Width) -> Order:
+    # Factors that change within 16 lanes would have to be shuffled in every step.
+    if width.walk is Walk.INDEXED and (width.columns or 1) < WIDE // 2:
+        return None
+    return best_order([part.dtype for part in sources if part.role is Role.SOURCE], target.dtype)
+
+
+def run_factors(
+    factors: Factors, band: Value, tiling: Tiling[Value], tile: Tile, width: Width, order: Order
+) -> RunFactors:
+    """The factors for each run of a band."""
+    own = {name: memory.at(band * tile.blocks) for name, memory in factors.by_name.items()}
+    if width.walk is Walk.SEGMENTED or not own:
+        return RunFactors(own)
+    if width.walk is Walk.INDEXED:
+        return RunFactors(own, width.columns or 1)
+    spread = {name: _by_element(memory, tiling, tile, width) for name, memory in own.items()}
+    reordered = {name: _reordered(spread[name], tiling, tile, order) for name in own if order}
+    return RunFactors(spread, order=order, reordered=reordered)
+
+
+def _by_element(factors: Memory, tiling: Tiling[Value], tile: Tile, width: Width) -> Memory:
+    """A band's factors, with one entry for each element of a run."""
+    lanes = _COPIED_AT_ONCE
+    spread = scratch(factors.kind, tiling.longest_run)
+    # Each store may spill over its end, where the next one starts.
+    if width.columns != 1:
+        columns = width.columns or tiling.block_columns
+        with each(0, tile.blocks) as block:
+            copies = factors.load(block).repeat(lanes)
+            with each(0, columns, lanes) as at:
+                spread.store(block * columns + at, copies)
+        factors = spread
+    folds = tiling.fold > 1
+    first = int(width.columns != 1)
+    with when(folds), each(first, tiling.fold) as row, each(0, tile.columns, lanes) as at:
+        spread.store(row * tile.columns + at, factors.load(at, lanes))
+    return choose(folds, spread, factors)
+
+
+def _reordered(factors: Memory, tiling: Tiling[Value], tile: Tile, order: Order) -> Memory:
+    copy = scratch(factors.kind, tiling.longest_run)
+    with each(0, tiling.fold * tile.columns & -WIDE, WIDE) as at:
+        copy.store(at, factors.load(at, WIDE).arranged(order).unordered)
+    return copy
