@@ -82,3 +82,14 @@ def test_dequantizing_divides_every_mantissa_exactly(qmax, exponent):
     codes = np.full(scales.size, 2.0**-16, "float8_e5m2")
     result = ops.dequantize_linear(codes, scales, quant_axis=0, qmax=qmax, device="numba")
     assert_same_bits(result, np.ldexp(scales, -16) / np.float32(qmax))
+
+
+@pytest.mark.parametrize("qmax", [3, 127, 255, 1000, 32767, 65535, 2**24 - 1])
+def test_float_codes_divide_exactly_down_to_the_least_subnormal(qmax):
+    rng = np.random.default_rng(qmax)
+    tiny = np.arange(1 << 18, dtype=np.uint32)
+    anywhere = rng.integers(0xFF << 23, size=1 << 18, dtype=np.uint32)
+    # Twice, so that each value meets both halves of a vector.
+    x = np.concatenate([tiny, tiny * 997, anywhere]).view(np.float32)
+    x = np.concatenate([x, -x, np.roll(x, 16), -np.roll(x, 16)])
+    assert_same_bits(ops.dequantize_linear(x, 1.0, qmax=qmax, device="numba"), x / np.float32(qmax))

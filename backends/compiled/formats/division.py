@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ..codegen.values import F32, F64, Value, alike, intrinsic, join
+from ..codegen.values import F32, F64, I32, Value, alike, intrinsic, join
 
 # For divisors in this range, the residual of any quotient from 2^-30 up is too large to underflow.
 _LEAST_DIVISOR, _GREATEST_DIVISOR = 2.0**-70, 2.0**40
@@ -23,12 +23,22 @@ def divide(x: Value, divisor: Value, reciprocal: Value) -> Value:
 def corrected_product(x: Value, divisor: Value, reciprocal: Value) -> Value:
     """Short of underflow, this is `x / divisor` for every pair of mantissas, as a test proves."""
     estimate = x * reciprocal
-    return intrinsic("fma", intrinsic("fma", -estimate, divisor, x), reciprocal, estimate)
+    # With these signs, a zero keeps its own.
+    excess = intrinsic("fma", estimate, divisor, -x)
+    return intrinsic("fma", -excess, reciprocal, estimate)
 
 
 def suits_quantizing(scale: Value) -> Value:
     """Whether `divide` can err only in quotients that round to 0 either way."""
     return (scale >= _LEAST_DIVISOR) & (scale <= _GREATEST_DIVISOR)
+
+
+def suits_any_quotient(count: Value) -> Value:
+    """Whether `divide` is exact down to the least subnormal, for this whole divisor.
+
+    Its residuals are multiples of that subnormal, and if it is odd, no quotient is a tie.
+    """
+    return (count <= LARGEST_COUNT) & (count.to(I32) & 1).differs(0)
 
 
 def divide_by_count(x: Value, count: Value) -> Value:

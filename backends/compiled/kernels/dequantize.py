@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from ....ops.formats import (
     BFLOAT16,
@@ -13,10 +14,10 @@ from ....ops.formats import (
     working_dtype,
 )
 from ....registry import DType
-from ..codegen.control import Attempt, either
-from ..codegen.values import F64, Value, all_within, clamp, is_finite, where
+from ..codegen.control import Attempt
+from ..codegen.values import F32, F64, Value, all_within, clamp, is_finite, where
 from ..formats.decode import all_finite, clamp_finite, decode, decode_finite
-from ..formats.division import LARGEST_COUNT, divide_by_count
+from ..formats.division import LARGEST_COUNT, divide, divide_by_count, suits_any_quotient
 from ..formats.encode import Encoding, encode, moderate_to_bfloat16
 from ..formats.stored import working_kind
 from ..loops import Blocks, Elements, Recipe
@@ -35,41 +36,62 @@ class Dequantize(Recipe):
         factors = {name: decode(blocks.read(name), kind) for name in names}
         if "tensor_scale" in factors:
             factors["step"] = factors["tensor_scale"] * factors["scale"]
-        if reach := _reach(blocks.dtypes):
-            step = abs(factors.get("step", factors["scale"]))
+        reach, divisor = _reach(blocks.dtypes), blocks.constants.get("divisor")
+        if reach:
+            step = abs(_step(factors))
             greatest = min(0.99 * _limit(blocks.dtypes) / reach, _GREATEST_STEP)
             blocks.allow_shortcut((step <= greatest) & ((step >= _LEAST_STEP) | step.equals(0)))
-            if "divisor" in blocks.constants:
-                blocks.allow_shortcut(blocks.constants["divisor"] <= LARGEST_COUNT)
+        if divisor is not None:
+            blocks.allow_shortcut(
+                divisor <= LARGEST_COUNT if reach else suits_any_quotient(divisor)
+            )
         return factors
 
     def result(self, elements: Elements) -> Value:
-        factors, dtypes, (codes,) = elements.factors, elements.dtypes, elements.sources
-        step, zero_point = factors.get("step", factors["scale"]), factors.get("zero_point")
-        encoding, limit = Encoding(dtypes["out"]), _limit(dtypes)
+        careful = partial(_carefully, elements)
+        if _reach(elements.dtypes):
+            return elements.shortcut(partial(_from_narrow_codes, elements), careful)
+        if "divisor" in elements.constants and elements.factors["scale"].kind == F32:
+            return elements.shortcut(partial(_with_quick_division, elements), careful)
+        return careful()
 
-        def checked() -> Value:
-            x = decode(codes, step.kind)
-            values = _quotient(_product(x, zero_point, step), elements)
-            return either(
-                all_within(values, limit),
-                lambda: encode(values, encoding, has_nans=False),
-                lambda: encode(_brought_into_range(x, elements), encoding),
-            )
 
-        def unchecked() -> Attempt:
-            x, unit = decode_finite(codes)
-            offset = None if zero_point is None else zero_point * (1 / unit)
-            values = _product(x, offset, step * unit)
-            if "divisor" in elements.constants:
-                values = divide_by_count(values, elements.constants["divisor"])
-            if encoding.dtype == BFLOAT16:
-                bits = moderate_to_bfloat16(values, is_exact=dtypes["scale"] == E8M0)
-            else:
-                bits = encode(values, encoding, has_nans=False)
-            return Attempt(bits, all_finite(codes))
+def _carefully(elements: Elements) -> Value:
+    x = decode(elements.sources[0], elements.factors["scale"].kind)
+    values = _quotient(_product(x, elements.factors), elements)
+    encoding = Encoding(elements.dtypes["out"])
+    return _if_in_range(values, elements).or_else(
+        lambda: encode(_brought_into_range(values, x, elements), encoding)
+    )
 
-        return elements.shortcut(unchecked, checked) if _reach(dtypes) else checked()
+
+def _with_quick_division(elements: Elements) -> Attempt:
+    divisor = elements.constants["divisor"].to(F32)
+    product = _product(decode(elements.sources[0]), elements.factors)
+    return _if_in_range(divide(product, divisor, 1 / divisor), elements)
+
+
+def _if_in_range(values: Value, elements: Elements) -> Attempt:
+    bits = encode(values, Encoding(elements.dtypes["out"]), has_nans=False)
+    return Attempt(bits, all_within(values, _limit(elements.dtypes)))
+
+
+def _from_narrow_codes(elements: Elements) -> Attempt:
+    """With an ordinary step, no finite code of one byte can leave the range."""
+    factors, dtypes, (codes,) = elements.factors, elements.dtypes, elements.sources
+    x, unit = decode_finite(codes)
+    # The unit goes into the step, where it costs one product for a whole block.
+    in_units = {"scale": _step(factors) * unit}
+    if "zero_point" in factors:
+        in_units["zero_point"] = factors["zero_point"] * (1 / unit)
+    values = _product(x, in_units)
+    if "divisor" in elements.constants:
+        values = divide_by_count(values, elements.constants["divisor"])
+    if dtypes["out"] == BFLOAT16:
+        bits = moderate_to_bfloat16(values, is_exact=dtypes["scale"] == E8M0)
+    else:
+        bits = encode(values, Encoding(dtypes["out"]), has_nans=False)
+    return Attempt(bits, all_finite(codes))
 
 
 def _limit(dtypes: Mapping[str, DType]) -> float:
@@ -86,8 +108,12 @@ def _reach(dtypes: Mapping[str, DType]) -> float | None:
     return largest(dtypes["x"]) + largest(zero_point) + 2 if zero_point in SMALL_INTEGERS else None
 
 
-def _product(x: Value, zero_point: Value | None, step: Value) -> Value:
-    return (x if zero_point is None else x - zero_point) * step
+def _step(factors: Mapping[str, Value]) -> Value:
+    return factors.get("step", factors["scale"])
+
+
+def _product(x: Value, factors: Mapping[str, Value]) -> Value:
+    return (x - factors["zero_point"] if "zero_point" in factors else x) * _step(factors)
 
 
 def _quotient(values: Value, elements: Elements) -> Value:
@@ -95,16 +121,14 @@ def _quotient(values: Value, elements: Elements) -> Value:
     return values if divisor is None else values / divisor.to(values.kind)
 
 
-def _brought_into_range(x: Value, elements: Elements) -> Value:
+def _brought_into_range(values: Value, x: Value, elements: Elements) -> Value:
     """Where a step overflowed, take the formula again in float64 and with room to spare."""
-    factors = elements.factors
-    step = factors.get("step", factors["scale"])
-    values = _quotient(_product(x, factors.get("zero_point"), step), elements)
-    wide = {name: factor.to(F64) for name, factor in factors.items()}
-    step = wide["tensor_scale"] * wide["scale"] if "tensor_scale" in wide else wide["scale"]
-    zero_point = wide["zero_point"] * (1 / HEADROOM) if "zero_point" in wide else None
-    reduced = _product(x.to(F64) * (1 / HEADROOM), zero_point, step)
-    rescaled = _quotient(reduced, elements) * HEADROOM
+    wide = {name: factor.to(F64) for name, factor in elements.factors.items()}
+    if "tensor_scale" in wide:
+        wide["step"] = wide["tensor_scale"] * wide["scale"]
+    if "zero_point" in wide:
+        wide["zero_point"] *= 1 / HEADROOM
+    rescaled = _quotient(_product(x.to(F64) * (1 / HEADROOM), wide), elements) * HEADROOM
     overflowed = ~is_finite(values) & is_finite(x) & is_finite(elements.factors["scale"])
     finite = clamp(rescaled, -largest(FLOAT64), largest(FLOAT64))
     return clamp_finite(where(overflowed, finite, values.to(F64)), largest(elements.dtypes["out"]))

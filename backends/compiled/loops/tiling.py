@@ -16,9 +16,9 @@ Word = TypeVar("Word")
 _WHOLE_ROW = 1 << 60
 _NARROW_ROW = 128
 _ROWS_FOLDED = 32
+_LONG_RUN = 1024
 # Bytes read and written, from which a job is taken not to fit in the last-level cache.
-_INTERLEAVED_FROM = 24 << 20
-_STREAMED_FROM = 40 << 20
+_PAST_THE_CACHE = 40 << 20
 
 
 class Walk(Enum):
@@ -91,7 +91,7 @@ def cut(
     if dense and block_columns == _WHOLE_ROW:
         fold = block_rows
     elif dense and columns < _NARROW_ROW and (block_columns == 1 or not measures):
-        fold = 1 if block_columns >= SHORT_RUN else min(block_rows, _ROWS_FOLDED)
+        fold = 1 if block_columns >= SHORT_RUN else _rows_folded(grid, measures)
     width = _width(block_columns, grid, folds=fold > 1)
 
     blocks = block_count(tile_columns, block_columns)
@@ -117,13 +117,20 @@ def cut(
         fold=fold,
         flat=int(flat),
         dense_blocks=int(dense_blocks),
-        interleaves=int(traffic >= _INTERLEAVED_FROM and is_one_stream and not rereads),
-        streams=int(traffic >= _STREAMED_FROM),
+        interleaves=int(traffic >= _PAST_THE_CACHE and is_one_stream and not rereads),
+        streams=int(traffic >= _PAST_THE_CACHE),
         skipped_tasks=0,
         most_blocks=tile_bands * blocks,
         longest_run=longest_run if width.walk is Walk.SPREAD else 0,
     )
     return tiling, width
+
+
+def _rows_folded(grid: Grid, measures: bool) -> int:
+    """Longer runs start less often, but need more copies of the factors and more merging."""
+    rows = _ROWS_FOLDED * block_count(_LONG_RUN, _ROWS_FOLDED * grid.columns)
+    pays = not measures and grid.block_rows >= _ROWS_FOLDED * rows
+    return rows if pays else min(grid.block_rows, _ROWS_FOLDED)
 
 
 def _width(columns: int, grid: Grid, folds: bool) -> Width:
