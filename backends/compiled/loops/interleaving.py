@@ -9,6 +9,7 @@ from ..codegen.values import Value, constant, minimum, where
 _STREAMS = 4
 # A multiple of every vector and of every block width that has code of its own.
 _PIECE = 512
+_SHORTEST_STREAM = 4096
 
 
 @contextmanager
@@ -19,7 +20,8 @@ def each_piece(
 
     If pieces may overlap, a ragged end becomes one more: the last wide vector of the run.
     """
-    per_stream = where(interleaves.differs(0), length // (_STREAMS * _PIECE), 0)
+    pays = interleaves.differs(0) & (length >= _STREAMS * _SHORTEST_STREAM)
+    per_stream = where(pays, length // (_STREAMS * _PIECE), 0)
     pieces, ragged = per_stream * _STREAMS, constant(0)
     if may_overlap is not None:
         ragged = where(may_overlap & (length > WIDE), length % WIDE, 0)

@@ -19,6 +19,9 @@ _ROWS_FOLDED = 32
 _LONG_RUN = 1024
 # Bytes read and written, from which a job is taken not to fit in the last-level cache.
 _PAST_THE_CACHE = 40 << 20
+# Storing past the cache pays if the sources need all of it, or if little of the result could stay.
+_CACHE_FILLING_SOURCES = 32 << 20
+_FAR_PAST_THE_CACHE = 100 << 20
 
 
 class Walk(Enum):
@@ -78,7 +81,7 @@ def cut(
     grid = grid._replace(block_rows=block_rows, block_columns=min(grid.block_columns, columns))
     sources = [each for each in operands if each.part.role in (Role.SOURCE, Role.ROW_VALUE)]
     is_one_stream = sum(each.part.role is Role.SOURCE for each in sources) == 1
-    traffic = sum(each.nbytes for each in operands)
+    traffic, read = (sum(each.nbytes for each in some) for some in (operands, sources))
     tile_rows, tile_columns = tile_shape(grid, sources, measures, rereads)
 
     full_width = tile_columns == columns
@@ -118,7 +121,7 @@ def cut(
         flat=int(flat),
         dense_blocks=int(dense_blocks),
         interleaves=int(traffic >= _PAST_THE_CACHE and is_one_stream and not rereads),
-        streams=int(traffic >= _PAST_THE_CACHE),
+        streams=int(read >= _CACHE_FILLING_SOURCES or traffic >= _FAR_PAST_THE_CACHE),
         skipped_tasks=0,
         most_blocks=tile_bands * blocks,
         longest_run=longest_run if width.walk is Walk.SPREAD else 0,
