@@ -34,6 +34,9 @@ test-cpus: $(VENV)/.with-test ## Test the Numba back end with bounds checks, and
 	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(COMPILED_TESTS)
 ifeq ($(shell uname -m),x86_64)
 	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=$(AVX2) $(COMPILED_TESTS)
+	@# Without AVX2, the quick paths are built from portable parts, as on Arm.
+	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES=+avx,+f16c,+fma \
+		$(BIN)/python -m pytest tests/compiled/test_shortcuts.py
 endif
 
 test-interop: $(INTEROP)/.installed ## Test with PyTorch, JAX, Paddle and Dask

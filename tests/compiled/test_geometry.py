@@ -84,6 +84,11 @@ def elementwise(rng):
         *(scattered(rng, rng.integers(2, size=s).astype(d)) for s, d in [(x, first), (y, second)]),
     )
     check(rng, ops.multiply, values(rng, x, "f4"), values(rng, y, "f4"))
+    along = rng.integers(len(shape))
+    channels = [size if k == along else 1 for k, size in enumerate(shape)][
+        rng.integers(along + 1) :
+    ]
+    check(rng, ops.multiply, values(rng, shape, "bfloat16"), values(rng, channels, "bfloat16"))
 
 
 def reductions(rng):

@@ -12,11 +12,12 @@ import numpy as np
 from ....registry import acceleration
 from ....registry.acceleration import Plan
 from ...threads import get_num_threads, watchers
+from .entry_points import FusedPlan, Launcher
 from .fingerprint import fingerprinter
 from .function import Program
 from .jit import address_of
 from .objects import built_in_function, words_for_good
-from .pool import MOST_THREADS, POOL_WORDS, FusedPlan, Launch, Launcher, Pool, Worker
+from .pool import MOST_THREADS, POOL_WORDS, Launch, Pool, Worker
 
 Run = Callable[..., object]
 

@@ -1,4 +1,4 @@
-"""The compiled side of a launch: from a Python call to a loop that several threads share.
+"""The threads that share a loop.
 
 Numba's own threading layers kill a forked child or abort under two callers, and Python's threads
 take longer to wake than a mid-sized op takes to run. So these workers never touch the interpreter.
@@ -9,19 +9,17 @@ caller has the pool, it works alone.
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
 
-from .control import Variable, as_long_as, each, either, when
+from .control import Variable, as_long_as, each, when
 from .function import builder, target
 from .memory import Memory, scratch, words
-from .objects import array_fields, new_reference, tuple_item, tuple_size
 from .values import I8, I32, I64, VOID, Index, Value, call, constant, minimum, word
 
 MOST_THREADS = 256
-MOST_ARRAYS = 8
 # Some hundred microseconds of pause instructions.
 _SPINS_BEFORE_SLEEP = 8192
 _SPINS_BEFORE_YIELD = 4096
@@ -67,42 +65,6 @@ POOL_WORDS = Pool.SEATS + MOST_THREADS * Seat.SIZE
 
 
 @dataclass(frozen=True)
-class Launcher:
-    """A built-in function of arrays, bound to an array of `Launch` words."""
-
-    def emit(self, bound: Value, arguments: Value, count: Value) -> Value:
-        launch = words(array_fields(bound).data)
-        _launch(launch, count, words(arguments).load)
-        return new_reference(launch.load(Launch.NONE))
-
-
-@dataclass(frozen=True)
-class FusedPlan:
-    """A plan of the registry's, bound to (`Launch` words, allocator, the plan for `out`)."""
-
-    def emit(self, bound: Value, arguments: Value, _count: Value) -> Value:
-        launch = words(array_fields(tuple_item(bound, 0)).data)
-        tensors, out = words(arguments).load(0), words(arguments).load(1)
-
-        def allocate_and_fill() -> Value:
-            result = call("PyObject_CallNoArgs", I64, tuple_item(bound, 1))
-            inputs = tuple_size(tensors)
-
-            def array(index: Value) -> Value:
-                return either(index < inputs, lambda: tuple_item(tensors, index), lambda: result)
-
-            with when(result.differs(0), likely=True):
-                _launch(launch, inputs + 1, array)
-            return result
-
-        def hand_over() -> Value:
-            plan = tuple_item(bound, 2)
-            return call("PyObject_Vectorcall", I64, plan, arguments, constant(2), constant(0))
-
-        return either(out.equals(launch.load(Launch.NONE)), allocate_and_fill, hand_over)
-
-
-@dataclass(frozen=True)
 class Worker:
     """A thread's whole life. It is given only its seat."""
 
@@ -131,15 +93,12 @@ class Worker:
                 spins.set(0)
 
 
-def _launch(launch: Memory, count: Value, array: Callable[[Value], Value]) -> None:
+def run_job(job: Memory) -> None:
     """Call `loop(job, first task, end task)` until all tasks are done.
 
     The job is the address of the launch, followed by the address of each array's data.
     """
-    job = scratch(I64, 1 + MOST_ARRAYS)
-    job.store(0, launch.address)
-    with each(0, count) as index:
-        job.store(index + 1, array_fields(array(index)).data)
+    launch = words(job.load(0))
     pool = words(launch.load(Launch.POOL))
     with when(pool.address.equals(0)):
         _run_tasks(job, 0, launch.load(Launch.TASKS))

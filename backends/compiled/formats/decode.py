@@ -19,7 +19,9 @@ from ....ops.formats import (
 )
 from ..codegen.control import WIDE, Attempt
 from ..codegen.function import target
-from ..codegen.packing import look_up, to_upper_half
+from ..codegen.halves import to_upper_half
+from ..codegen.packing import fills_avx2
+from ..codegen.tables import look_up
 from ..codegen.values import (
     F16,
     F32,
@@ -74,7 +76,7 @@ def all_finite(x: Stored) -> Value:
 
 
 def decode_finite(x: Stored) -> tuple[Value, float]:
-    """Finite codes of one byte as float32, and a power of two that they must be multiplied by."""
+    """Finite codes of float16 or of one byte as float32, and a power of two to multiply them by."""
     if x.dtype in INTEGER_FORMATS:
         return decode(x), 1
     if x.dtype == HIFLOAT8:
@@ -99,6 +101,7 @@ def _decode_float(x: Stored) -> Value:
     values, unit = decode_finite(x)
     values = values if unit == 1 else values * unit
     special = _is_special(x)
+    # The hardware has already decoded the specials that float16 shares.
     if special is None or (x.dtype in (FLOAT16, E5M2) and target().converts_float16):
         return values
 
@@ -106,17 +109,15 @@ def _decode_float(x: Stored) -> Value:
         infinite = where(_is_infinite(x), constant(math.inf, F32), math.nan)
         return where(special, intrinsic("copysign", infinite, values), values)
 
-    return (
-        Attempt(values, all_finite(x)).or_else(with_specials)
-        if special.lanes == WIDE
-        else with_specials()
-    )
+    if special.lanes < WIDE:
+        return with_specials()
+    return Attempt(values, all_finite(x)).or_else(with_specials)
 
 
 def _as_float16(code: Value, spec: FloatFormat) -> Value:
     """Move the fields to where float16 has them, so that the hardware deals with subnormals."""
     spare = _HALF.exponent_bits - spec.exponent_bits
-    if spec.bits == 4 and code.lanes == WIDE and target().has_avx2:
+    if spec.bits == 4 and fills_avx2(code):
         upper = (n >> 3 << 7 | (n & 7) << (4 - spare) for n in range(16))
         return to_upper_half(look_up(upper, code.arranged(None) & 15).arranged(code.order))
     if spec.bits == 8 and code.order is None:
@@ -153,9 +154,11 @@ def _is_special(x: Stored) -> Value | None:
 
 def _is_infinite(x: Stored) -> Value:
     spec = FLOAT_FORMATS[x.dtype]
-    magnitude = x.bits & ((1 << (spec.bits - 1)) - 1)
-    infinities = {
-        Specials.IEEE: (1 << (spec.bits - 1)) - (1 << spec.mantissa_bits),
-        Specials.HIFLOAT8: INFINITY_CODE,
-    }
-    return magnitude.equals(infinities.get(spec.specials, -1))
+    sign = 1 << (spec.bits - 1)
+    magnitude = x.bits & (sign - 1)
+    match spec.specials:
+        case Specials.IEEE:
+            return magnitude.equals(sign - (1 << spec.mantissa_bits))
+        case Specials.HIFLOAT8:
+            return magnitude.equals(INFINITY_CODE)
+    return constant(0, I1, magnitude.lanes)

@@ -18,34 +18,25 @@ from ....ops.formats import (
 from ....registry import DType
 from ..codegen.control import WIDE, Attempt, where_nan
 from ..codegen.function import target
-from ..codegen.packing import (
-    NO_INT16,
-    halves,
-    merge_halves_to_bytes,
-    round_to_int16,
-    saturate_to_bytes,
-    upper_half,
-)
+from ..codegen.halves import halves, upper_half
+from ..codegen.packing import merge_halves_to_bytes, saturate_to_bytes
 from ..codegen.values import (
     F16,
     F32,
     F64,
-    I8,
     I16,
     I32,
-    Number,
     Value,
-    any_lane,
+    all_lanes,
     constant,
     intrinsic,
     maximum,
     minimum,
-    pairwise,
     where,
     width,
 )
 from .hifloat8 import encode_hifloat8
-from .stored import storage_kind
+from .integers import encode_integers
 
 _EXPONENT = 0x7F800000
 
@@ -96,39 +87,9 @@ def round_to_format(values: Value, dtype: DType) -> Value:
     return intrinsic("copysign", (magnitude + power) - power, single)
 
 
-def round_even(values: Value) -> Value:
-    return intrinsic("rint", values)
-
-
 def float32_bits(number: float) -> int:
     bits: int = struct.unpack("i", struct.pack("f", number))[0]
     return bits
-
-
-def encode_integers(values: Value, dtype: DType, low: Number, high: Number) -> Value:
-    """Round values that aren't NaN to even, within whole bounds of at most 2^24."""
-    spec = INTEGER_FORMATS[dtype]
-    whole = round_even(minimum(maximum(values, low), high)).to(I32)
-    if spec.bits > 8:
-        return whole.to(storage_kind(dtype), signed=True)
-    return saturate_to_bytes(whole, signed=spec.min < 0) & ((1 << spec.bits) - 1)
-
-
-def attempt_small_integers(
-    values: Value, dtype: DType, low: Number, high: Number, zero_point: Value | None = None
-) -> Attempt:
-    """`clamp(round(values) + zero_point)` in 8 bits or fewer, unless a value is NaN or huge.
-
-    The zero point has lanes of 16 bits.
-    """
-    spec, steps = INTEGER_FORMATS[dtype], round_to_int16(values)
-    holds = ~any_lane(pairwise(minimum, steps.unordered.split(WIDE // 2)).equals(NO_INT16))
-    if zero_point is not None:
-        steps = intrinsic("sadd.sat", steps, zero_point)
-    codes, order = saturate_to_bytes(steps, signed=spec.min < 0), "s" if spec.min < 0 else "u"
-    lowest, highest = (x.to(I32).to(I8) if isinstance(x, Value) else x for x in (low, high))
-    codes = intrinsic(f"{order}min", intrinsic(f"{order}max", codes, lowest), highest)
-    return Attempt(codes & ((1 << spec.bits) - 1), holds)
 
 
 def moderate_to_bfloat16(values: Value, *, is_exact: bool) -> Value:
@@ -150,7 +111,7 @@ def float16_to_e5m2(bits: Value, saturate: bool) -> Value:
 
     if bits.lanes < WIDE:
         return clamped_first()
-    below_largest = ~any_lane(((halves(bits)[1] & 0x7F) + (0x80 - 0x7B)) < 0)
+    below_largest = all_lanes((halves(bits)[1] & 0x7F) < (infinity >> 8) - 1)
     return Attempt(_round_to_upper_half(bits), below_largest).or_else(clamped_first)
 
 

@@ -7,13 +7,9 @@ the bits of bfloat16, so a few tables of 16 bytes describe the whole format.
 from typing import NamedTuple
 
 from ..codegen.control import where_nan
-from ..codegen.packing import (
-    for_widening_twice,
-    from_halves,
-    look_up,
-    saturate_to_bytes,
-    saturate_to_int16,
-)
+from ..codegen.halves import for_widening_twice, from_halves
+from ..codegen.packing import saturate_to_bytes, saturate_to_int16
+from ..codegen.tables import look_up
 from ..codegen.values import F32, I16, I32, Value, clamp, constant, maximum, minimum, where
 
 NAN_CODE, INFINITY_CODE = 0x80, 0x6F
@@ -39,6 +35,8 @@ _OCTETS = (
     *(_Octet(exponent, 4, 0b110) for exponent in (-11, -15)),
 )
 _ASCENDING = sorted(range(len(_OCTETS)), key=_OCTETS.__getitem__)
+# For each octet of ranks, which number the magnitudes in order, the bits in which its codes differ.
+_RANK_TO_CODE = [(k ^ place) << 3 | _OCTETS[k].flipped for place, k in enumerate(_ASCENDING)]
 # Each range of exponents has one more bit of mantissa than the one around it.
 _BANDS = ((_LEAST_NORMAL_EXPONENT, 16), (-7, 8), (-3, 4))
 
@@ -67,10 +65,7 @@ def encode_hifloat8(values: Value, mode: str, saturate: bool, has_nans: bool) ->
     half_ranks = _half_ranks(upper & 0x7FFF, saturate)
     # Everything from half the least value up rounds to that value.
     rank = maximum(half_ranks >> 1, 1)
-    changes = (
-        (octet ^ place) << 3 | _OCTETS[octet].flipped for place, octet in enumerate(_ASCENDING)
-    )
-    code = (rank ^ look_up(changes, rank >> 3)) | (saturate_to_bytes(upper) & 0x80)
+    code = (rank ^ look_up(_RANK_TO_CODE, rank >> 3)) | (saturate_to_bytes(upper) & 0x80)
     code = where(half_ranks.equals(0), 0, code)
     return where_nan(values, NAN_CODE, code) if has_nans else code
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ....ops.formats import BFLOAT16, FLOAT8S, FLOAT64, MX_ELEMENTS
 from ....registry import DType
-from ..codegen.packing import PAIRED
+from ..codegen.halves import PAIRED
 from ..codegen.values import F32, F64, Kind, Order, Value, integer
 
 

@@ -18,7 +18,8 @@ from ..codegen.values import I16, I32, Value, where
 from ..declaration import kernel
 from ..formats.decode import decode
 from ..formats.division import divide, suits_quantizing
-from ..formats.encode import Encoding, attempt_small_integers, encode, round_even, zero_nans
+from ..formats.encode import Encoding, encode, zero_nans
+from ..formats.integers import attempt_small_integers, round_even
 from ..formats.stored import working_kind
 from ..loops import Blocks, Elements, Recipe
 from .dequantize import Dequantize
@@ -45,10 +46,8 @@ class QuantizeAffine(Recipe):
         if to_integers:
             steps = zero_nans(steps)
         else:
-            steps = elements.shortcut(
-                lambda: Attempt(steps, elements.ordinary),
-                lambda: where((x.bits | scale.bits).view(x.kind).equals(0), 0, steps),
-            )
+            both_zero = (x.bits | scale.bits).view(x.kind).equals(0)
+            steps = elements.unless_ordinary(steps, partial(where, both_zero, 0))
         if zero_point is not None:
             offset = zero_point.to(x.kind, signed=True)
             steps = (round_even(steps) if to_integers else steps) + offset

@@ -16,7 +16,8 @@ from ..codegen.values import F32, Value, is_finite, minimum, where
 from ..declaration import kernel
 from ..formats.decode import decode
 from ..formats.division import divide, suits_quantizing
-from ..formats.encode import Encoding, attempt_small_integers, encode
+from ..formats.encode import Encoding, encode, zero_nans
+from ..formats.integers import attempt_small_integers
 from ..loops import (
     Blocks,
     Elements,
@@ -53,7 +54,7 @@ class QuantizeBlocks(Recipe):
         dtype = self.encoding.dtype
         if dtype != INT8:
             # The divider works beside the encoder, which takes longer.
-            steps = elements.without_nans(x / scale)
+            steps = elements.unless_ordinary(x / scale, zero_nans)
             return encode(steps, self.encoding, has_nans=False)
 
         def quick() -> Attempt:

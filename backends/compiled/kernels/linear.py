@@ -32,15 +32,8 @@ from ..codegen.values import (
 )
 from ..declaration import kernel
 from ..formats.decode import decode
-from ..formats.encode import (
-    Encoding,
-    attempt_small_integers,
-    encode,
-    encode_integers,
-    round_even,
-    round_to_format,
-    zero_nans,
-)
+from ..formats.encode import Encoding, encode, round_to_format, zero_nans
+from ..formats.integers import attempt_small_integers, encode_integers, round_even
 from ..formats.stored import working_kind
 from ..loops import ONE_BLOCK, Blocks, Elements, Grid, Peak, Recipe, block_result, tiled
 from .dequantize import Dequantize

@@ -23,7 +23,7 @@ from ..codegen.launch import Run
 from ..codegen.values import F32, I8, Value, is_finite, maximum, where
 from ..declaration import kernel
 from ..formats.decode import decode
-from ..formats.encode import Encoding, encode, float32_bits
+from ..formats.encode import Encoding, encode, float32_bits, zero_nans
 from ..formats.stored import Stored
 from ..loops import (
     Blocks,
@@ -68,7 +68,7 @@ class QuantizeMx(Recipe):
         return where(is_finite(peak), ((254 - code) << 23).view(F32), math.nan)
 
     def codes(self, x: Value, elements: Elements) -> Value:
-        scaled = elements.without_nans(x * elements.factors["multiplier"])
+        scaled = elements.unless_ordinary(x * elements.factors["multiplier"], zero_nans)
         return encode(scaled, self.encoding, has_nans=False)
 
 

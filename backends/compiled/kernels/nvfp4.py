@@ -23,7 +23,7 @@ from ..codegen.launch import Run
 from ..codegen.values import Value, is_finite, maximum, where
 from ..declaration import kernel
 from ..formats.decode import decode
-from ..formats.encode import Encoding, encode
+from ..formats.encode import Encoding, encode, zero_nans
 from ..formats.stored import Stored
 from ..loops import (
     ONE_BLOCK,
@@ -72,7 +72,7 @@ class QuantizeNvfp4(Recipe):
 
     def result(self, elements: Elements) -> Value:
         scaled = decode(elements.sources[0]) * elements.factors["multiplier"]
-        return encode(elements.without_nans(scaled), Encoding(E2M1), has_nans=False)
+        return encode(elements.unless_ordinary(scaled, zero_nans), Encoding(E2M1), has_nans=False)
 
 
 @kernel(ops.nvfp4_quant, BLOCK_INPUTS)

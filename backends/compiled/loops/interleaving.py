@@ -26,9 +26,8 @@ def each_piece(
     if may_overlap is not None:
         ragged = where(may_overlap & (length > WIDE), length % WIDE, 0)
     with each(0, pieces + 1 + minimum(ragged, 1)) as piece:
-        start = where(piece < pieces, piece % _STREAMS * per_stream + piece // _STREAMS, pieces)
-        count = where(piece < pieces, _PIECE, length - ragged - pieces * _PIECE)
-        yield (
-            where(piece > pieces, length - WIDE, start * _PIECE),
-            where(piece > pieces, WIDE, count),
-        )
+        in_turn = piece % _STREAMS * per_stream + piece // _STREAMS
+        start = where(piece < pieces, in_turn, pieces) * _PIECE
+        count = where(piece < pieces, _PIECE, length - ragged - start)
+        is_last_vector = piece > pieces
+        yield where(is_last_vector, length - WIDE, start), where(is_last_vector, WIDE, count)

@@ -7,7 +7,6 @@ from ....registry import DType
 from ..codegen.control import WIDE, Attempt
 from ..codegen.function import target
 from ..codegen.values import Value
-from ..formats.encode import zero_nans
 from ..formats.stored import Stored
 from .measures import Measure
 
@@ -44,9 +43,9 @@ class Elements:
         tried = quick()
         return tried._replace(holds=self.ordinary & tried.holds).or_else(careful)
 
-    def without_nans(self, values: Value) -> Value:
-        """Zero in place of NaN, for values that have none where the blocks are ordinary."""
-        return self.shortcut(lambda: Attempt(values, self.ordinary), lambda: zero_nans(values))
+    def unless_ordinary(self, values: Value, mend: Callable[[Value], Value]) -> Value:
+        """`mend(values)`, for values that need no mending where the blocks are ordinary."""
+        return self.shortcut(lambda: Attempt(values, self.ordinary), lambda: mend(values))
 
 
 @dataclass(frozen=True)
