@@ -14,6 +14,7 @@ class Target:
     """What the code may assume, and whether it checks every load and store."""
 
     x86: bool
+    arm: bool
     has_avx2: bool
     fuses_multiply_add: bool
     converts_float16: bool

@@ -83,6 +83,7 @@ def _prepare_numba() -> Target:
     is_arm = triple.startswith(("aarch64", "arm64"))
     return Target(
         x86=triple.startswith("x86"),
+        arm=is_arm,
         has_avx2="avx2" in has,
         fuses_multiply_add="fma" in has or is_arm,
         converts_float16="f16c" in has or is_arm,

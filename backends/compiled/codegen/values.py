@@ -149,11 +149,6 @@ class Value:
         order = tuple(place if self.order is None else self.order[place] for place in places)
         return None if order == tuple(range(self.lanes)) else order
 
-    def take(self, indices: "Value") -> "Value":
-        """The lanes that another vector names."""
-        picked = [builder().extract_element(self.code, each.code) for each in indices.split(1)]
-        return join([Value(lane) for lane in picked])
-
     def repeat(self, lanes: int) -> "Value":
         """Stretch to this many lanes, by repeating each in turn."""
         if lanes == self.lanes:
