@@ -58,11 +58,16 @@ def drop_plans() -> None:
 
 
 def keep(
-    op_name: str, plans: Plans, key: Hashable, plan: Plan, made_in: object, call: Any = None
+    op_name: str,
+    plans: Plans,
+    key: Hashable,
+    plan: Plan,
+    made_in: object,
+    described: tuple[Any, ...] = (),
 ) -> None:
     """Store a plan, unless something changed since the epoch in which it was begun.
 
-    `call` is the tensors, attributes, device and scope that `key` describes, if it says it all.
+    `described` is the call's tensors, attributes, device and scope, if `key` says all about them.
     """
     accelerator = acceleration.offered
     with delaying_forks(), _lock:
@@ -71,7 +76,7 @@ def keep(
         if made_in is not _epoch or plans is not _caches[op_name]:
             return
         plans.by_key[key] = plan
-        if call and accelerator and (fingerprint := accelerator.fingerprint(*call)):
+        if described and accelerator and (fingerprint := accelerator.fingerprint(*described)):
             plans.fingerprinted.append(key)
             plans.by_fingerprint[fingerprint] = plan
             plans.fingerprint = accelerator.fingerprint

@@ -1,5 +1,6 @@
 """Results worked out from each op's definition, where no other project supplies them."""
 
+import tracemalloc
 from fractions import Fraction
 
 import numpy as np
@@ -9,6 +10,7 @@ import opyard as oy
 from opyard import ops
 from opyard.ops import formats
 from opyard.ops.formats import E2M1, E4M3FN, E8M0, FLOAT32, FLOAT_FORMATS, largest
+from opyard.ops.values import magnitude_check
 from tests.ops.compare import (
     as_float64,
     assert_holds,
@@ -213,3 +215,13 @@ def test_a_bad_nvfp4_block_does_not_spoil_the_tensor_scale(device):
 
 def test_the_nvfp4_tensor_scale_has_a_floor(device):
     assert_holds(ops.nvfp4_quant(f32([0, 0]), device=device).tensor_scale, 2.0**-120, np.float32)
+
+
+def test_checking_a_large_scale_does_not_copy_it():
+    values = np.broadcast_to(np.float32(0.5), (2048, 2048))
+    tracemalloc.start()
+    try:
+        magnitude_check("scale")(values)
+        assert tracemalloc.get_traced_memory()[1] < values.nbytes / 10
+    finally:
+        tracemalloc.stop()

@@ -44,7 +44,8 @@ class Value:
     """Integers compare as signed; `>>`, `//` and `%` take them as unsigned. Floats are IEEE.
 
     `order` numbers the lane at each place of `code`, if they are not in turn. It only changes how
-    fast the code is: lanes are matched, picked and stored by their numbers.
+    fast the code is: lanes are matched, picked and stored by their numbers. Only `call` takes
+    them as they lie.
     """
 
     code: Any

@@ -76,7 +76,10 @@ def all_finite(x: Stored) -> Value:
 
 
 def decode_finite(x: Stored) -> tuple[Value, float]:
-    """Finite codes of float16 or of one byte as float32, and a power of two to multiply them by."""
+    """Finite codes of float16 or of one byte as float32, and a power of two to multiply them by.
+
+    Other codes give some number of the right sign, or what float16 makes of their bits.
+    """
     if x.dtype in INTEGER_FORMATS:
         return decode(x), 1
     if x.dtype == HIFLOAT8:
@@ -118,7 +121,8 @@ def _as_float16(code: Value, spec: FloatFormat) -> Value:
     """Move the fields to where float16 has them, so that the hardware deals with subnormals."""
     spare = _HALF.exponent_bits - spec.exponent_bits
     if spec.bits == 4 and fills_avx2(code):
-        upper = (n >> 3 << 7 | (n & 7) << (4 - spare) for n in range(16))
+        # The sign and the other three bits all fit in float16's upper byte.
+        upper = ((n & 8) << 4 | (n & 7) << (4 - spare) for n in range(16))
         return to_upper_half(look_up(upper, code.arranged(None) & 15).arranged(code.order))
     if spec.bits == 8 and code.order is None:
         half = code.to(I16, signed=True) << (8 - spare)

@@ -22,11 +22,14 @@ def encode_integers(values: Value, dtype: DType, low: Number, high: Number) -> V
 
 
 def attempt_small_integers(
-    values: Value, dtype: DType, low: Number, high: Number, zero_point: Value | None = None
+    values: Value,
+    dtype: DType,
+    zero_point: Value | None = None,
+    bounds: tuple[Value, Value] | None = None,
 ) -> Attempt:
     """`clamp(round(values) + zero_point)` in 8 bits or fewer, unless a value is NaN or huge.
 
-    The zero point has lanes of 16 bits.
+    The zero point has lanes of 16 bits. The bounds are floats, by default those of the dtype.
     """
     spec, steps = INTEGER_FORMATS[dtype], round_to_int16(values)
     holds = ~any_lane(pairwise(minimum, steps.unordered.split(WIDE // 2)).equals(NO_INT16))
@@ -34,6 +37,6 @@ def attempt_small_integers(
         steps = intrinsic("sadd.sat", steps, zero_point)
     codes = saturate_to_bytes(steps, signed=spec.min < 0)
     least, greatest = ("smin", "smax") if spec.min < 0 else ("umin", "umax")
-    lowest, highest = (x.to(I32).to(I8) if isinstance(x, Value) else x for x in (low, high))
+    lowest, highest = [x.to(I32).to(I8) for x in bounds] if bounds else (spec.min, spec.max)
     codes = intrinsic(least, intrinsic(greatest, codes, lowest), highest)
     return Attempt(codes & ((1 << spec.bits) - 1), holds)

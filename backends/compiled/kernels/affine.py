@@ -34,7 +34,7 @@ class QuantizeAffine(Recipe):
         kind = working_kind(blocks.dtypes["x"])
         # A scale of -0.0 must not flip signs.
         factors = {"scale": abs(decode(blocks.read("scale"), kind))}
-        blocks.allow_shortcut(suits_quantizing(factors["scale"]))
+        blocks.allow_shortcut(factors["scale"] > 0)
         if "zero_point" in blocks.dtypes:
             factors["zero_point"] = decode(blocks.read("zero_point"), kind)
         return factors
@@ -60,6 +60,7 @@ class QuantizeToSmallIntegers(QuantizeAffine):
 
     def factors(self, blocks: Blocks) -> dict[str, Value]:
         factors = super().factors(blocks)
+        blocks.allow_shortcut(suits_quantizing(factors["scale"]))
         if "zero_point" in factors:
             factors["zero_point"] = factors["zero_point"].to(I32).to(I16)
         return {**factors, "reciprocal": 1 / factors["scale"]}
@@ -69,8 +70,7 @@ class QuantizeToSmallIntegers(QuantizeAffine):
 
         def quick() -> Attempt:
             steps = divide(decode(elements.sources[0]), factors["scale"], factors["reciprocal"])
-            _, low, high = INTEGER_FORMATS[dtype]
-            return attempt_small_integers(steps, dtype, low, high, factors.get("zero_point"))
+            return attempt_small_integers(steps, dtype, factors.get("zero_point"))
 
         return elements.shortcut(quick, partial(super().result, elements))
 

@@ -42,12 +42,15 @@ class QuantizeBlocks(Recipe):
         return Peak()
 
     def factors(self, blocks: Blocks) -> dict[str, Value]:
-        fitted = decode(blocks.measured()) / largest(self.encoding.dtype)
+        scale = decode(blocks.measured()) / largest(self.encoding.dtype)
         cap = 1 / blocks.constants["min_scale"].to(F32)
-        scale = where(is_finite(fitted), minimum(fitted, cap), fitted)
+        scale = where(is_finite(scale), minimum(scale, cap), scale)
         blocks.write("scale", scale.bits)
-        blocks.allow_shortcut(suits_quantizing(scale) & suits_quantizing(fitted))
-        return {"scale": scale} | ({"reciprocal": 1 / scale} if self.encoding.dtype == INT8 else {})
+        blocks.allow_shortcut(is_finite(scale) & (scale > 0))
+        if self.encoding.dtype != INT8:
+            return {"scale": scale}
+        blocks.allow_shortcut(suits_quantizing(scale))
+        return {"scale": scale, "reciprocal": 1 / scale}
 
     def result(self, elements: Elements) -> Value:
         x, scale = decode(elements.sources[0]), elements.factors["scale"]
@@ -59,7 +62,7 @@ class QuantizeBlocks(Recipe):
 
         def quick() -> Attempt:
             steps = divide(x, scale, elements.factors["reciprocal"])
-            return attempt_small_integers(steps, dtype, -128, 127)
+            return attempt_small_integers(steps, dtype)
 
         return elements.shortcut(quick, lambda: encode(x / scale, self.encoding))
 

@@ -90,7 +90,7 @@ class QuantizeLinear(Recipe):
             return careful()
         offset = None if zero_point is None else saturate_to_int16(zero_point.to(I32))
         return elements.shortcut(
-            lambda: attempt_small_integers(codes, encoding.dtype, qmin, qmax, offset), careful
+            lambda: attempt_small_integers(codes, encoding.dtype, offset, (qmin, qmax)), careful
         )
 
 

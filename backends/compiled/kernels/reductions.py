@@ -16,6 +16,7 @@ from ..declaration import kernel
 from ..formats.encode import Encoding, encode
 from ..loops import Blocks, Peak, Recipe, Sum, block_result, source, tiled
 from ..loops.measures import Measure
+from ..loops.tiling import NARROW_ROW, ROWS_FOLDED
 from .grids import along_axis
 
 # These two bound the additions that follow one another, and so the error of a float64 sum.
@@ -24,8 +25,6 @@ _ROWS_PER_PASS = 128
 _ELEMENTS_PER_PASS = 1 << 18
 _SHORTEST_PIECE = 1 << 14
 _PIECES = 16
-_SHORT_ROW = 128
-_MOST_FOLDS = 32
 # Strided rows are gathered, and must fit in a window.
 _FOLDED_BYTES = 1 << 18
 
@@ -108,9 +107,9 @@ def _piece_length(x: Layout, axis: int) -> int:
     """How much of an axis one pass reduces to a single entry."""
     _, _, inner = split_shape(x.shape, axis)
     if inner > 1:
-        # Short rows are folded together, so more of them add up with no more error.
-        folds = min(_FOLDED_BYTES // (_ROWS_PER_PASS * inner * x.dtype.itemsize), _MOST_FOLDS)
-        return _ROWS_PER_PASS * (folds if inner < _SHORT_ROW else 1)
+        # Short rows need longer pieces to stream. Added eight at a time, 4096 stay within bounds.
+        folds = min(_FOLDED_BYTES // (_ROWS_PER_PASS * inner * x.dtype.itemsize), ROWS_FOLDED)
+        return _ROWS_PER_PASS * (folds if inner < NARROW_ROW else 1)
     # Long pieces stream best, but there must be enough of them for the threads to share.
     longest = _FLOAT64_PER_PASS if x.dtype == FLOAT64 or not x.contiguous else _ELEMENTS_PER_PASS
     return min(max(x.size // _PIECES >> 12 << 12, _SHORTEST_PIECE), longest)

@@ -37,7 +37,10 @@ class Elements:
     constants: Mapping[str, Value]
 
     def shortcut(self, quick: Callable[[], Attempt], careful: Callable[[], Value]) -> Value:
-        """The quick result where it holds. The ends of rows are not worth compiling it for."""
+        """The quick result where it holds.
+
+        It is not worth compiling for short runs, or for CPUs too old for fused multiply-adds.
+        """
         if self.sources[0].bits.lanes < WIDE or not target().fuses_multiply_add:
             return careful()
         tried = quick()

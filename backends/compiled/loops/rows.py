@@ -22,6 +22,10 @@ class Rows:
     ahead: Value
     row_value: Value | None = None
 
+    @property
+    def step(self) -> int:
+        return 2 if self.part.sparse else 1
+
     def row(self, index: Index) -> "Rows":
         memory = self.memory.after(self.pitch * index)
         row_value = memory.load() if self.part.role is Role.ROW_VALUE else None
@@ -41,14 +45,14 @@ class Rows:
 
     def after(self, position: Value) -> "Rows":
         """The rest of the row."""
-        index = position >> 1 if self.part.packed else position << self.part.sparse
+        index = position >> 1 if self.part.packed else position * self.step
         return replace(self, memory=self.memory.at(index))
 
     def prefetch(self, position: Value, lanes: int) -> None:
         """Ask for the elements that lie `ahead` bytes on from these."""
         if self.part.role is Role.SOURCE and lanes >= WIDE:
             later = self.after(position).memory.after(self.ahead)
-            for offset in range(0, lanes * later.itemsize << self.part.sparse, CACHE_LINE):
+            for offset in range(0, lanes * later.itemsize * self.step, CACHE_LINE):
                 later.after(offset).prefetch(0)
 
     def store(self, position: Value, bits: Value, streams: Value | None = None) -> None:

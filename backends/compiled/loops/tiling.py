@@ -14,9 +14,10 @@ from .tile_size import COMPILED_WIDTHS, NARROW_BLOCK, most_blocks, tile_shape
 Word = TypeVar("Word")
 
 _WHOLE_ROW = 1 << 60
-_NARROW_ROW = 128
-_ROWS_FOLDED = 32
+NARROW_ROW = 128
+ROWS_FOLDED = 32
 _LONG_RUN = 1024
+_RUNS_TO_PAY = 32
 # Bytes read and written, from which a job is taken not to fit in the last-level cache.
 _PAST_THE_CACHE = 40 << 20
 # Storing past the cache pays if the sources need all of it, or if little of the result could stay.
@@ -93,7 +94,7 @@ def cut(
     fold = 1
     if dense and block_columns == _WHOLE_ROW:
         fold = block_rows
-    elif dense and columns < _NARROW_ROW and (block_columns == 1 or not measures):
+    elif dense and columns < NARROW_ROW and (block_columns == 1 or not measures):
         fold = 1 if block_columns >= SHORT_RUN else _rows_folded(grid, measures)
     width = _width(block_columns, grid, folds=fold > 1)
 
@@ -131,9 +132,9 @@ def cut(
 
 def _rows_folded(grid: Grid, measures: bool) -> int:
     """Longer runs start less often, but need more copies of the factors and more merging."""
-    rows = _ROWS_FOLDED * block_count(_LONG_RUN, _ROWS_FOLDED * grid.columns)
-    pays = not measures and grid.block_rows >= _ROWS_FOLDED * rows
-    return rows if pays else min(grid.block_rows, _ROWS_FOLDED)
+    rows = ROWS_FOLDED * block_count(_LONG_RUN, ROWS_FOLDED * grid.columns)
+    pays = not measures and grid.block_rows >= _RUNS_TO_PAY * rows
+    return rows if pays else min(grid.block_rows, ROWS_FOLDED)
 
 
 def _width(columns: int, grid: Grid, folds: bool) -> Width:
