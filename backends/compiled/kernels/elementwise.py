@@ -15,6 +15,9 @@ from ..loops import Blocks, Elements, Recipe, elementwise
 from ..loops.placement import WORTH_COMPILING_FOR
 from .grids import with_given_scales
 
+# With fewer rows than this, decoding a broadcast row each time beats storing it decoded.
+_LEAST_ROWS = 16
+
 
 @dataclass(frozen=True)
 class Cast(Recipe):
@@ -50,11 +53,19 @@ def cast(x: Layout, *, dtype: DType, saturate: bool, round_mode: str, out: Spec)
 
 @kernel(ops.multiply, FLOATS)
 def multiply(x: Layout, y: Layout, *, out: Spec) -> Run:
-    axes = [axis - y.ndim + x.ndim for axis, size in enumerate(y.shape) if size > 1]
-    is_by_channel = len(axes) == 1 and y.size < x.size and x.shape == out.shape
-    if is_by_channel and x.dtype.itemsize == 2 and x.size >= WORTH_COMPILING_FOR:
-        return with_given_scales(Product(), x, {"y": y}, out, axes[0])
-    return elementwise(Product(), [x, y], out)
+    axis = _channel_axis(x, y) if x.shape == out.shape and x.dtype.itemsize == 2 else None
+    if axis is None:
+        return elementwise(Product(), [x, y], out)
+    return with_given_scales(Product(), x, {"y": y}, out, axis)
+
+
+def _channel_axis(x: Layout, y: Layout) -> int | None:
+    """The one axis of x along which y varies, if it pays to take y as factors."""
+    axes = [axis + x.ndim - y.ndim for axis, size in enumerate(y.shape) if size > 1]
+    if len(axes) != 1 or x.size < WORTH_COMPILING_FOR:
+        return None
+    least_uses = _LEAST_ROWS if y.shape[-1] > 1 else 2
+    return axes[0] if x.size >= least_uses * y.size else None
 
 
 @kernel(ops.squared_l2_norm_grad, FLOATS)
