@@ -15,6 +15,9 @@ from .spreading import RunFactors, lane_order, run_factors
 from .tiles import Tile, ceiling
 from .tiling import Walk, Width
 
+# A multiple of every vector and of every block width that has code of its own.
+_PIECE = 256
+
 
 def apply_recipe(
     recipe: Recipe,
@@ -45,7 +48,7 @@ def apply_recipe(
             results.store(at, recipe.result(elements), streams if lanes == WIDE else None)
 
         may_overlap = own.can_load_last_vector(length)
-        with each_piece(length, tiling.interleaves, may_overlap) as (first, count):
+        with each_piece(length, _PIECE, tiling.interleaves, may_overlap) as (first, count):
             is_aligned = (results.after(first).memory.address % REGISTER_BYTES).equals(0)
             streams = tiling.streams.differs(0) & is_aligned
             sweep(count, lambda at, lanes: step(first + at, lanes, streams), tiers)

@@ -7,27 +7,25 @@ from ..codegen.control import WIDE, each
 from ..codegen.values import Value, constant, minimum, where
 
 _STREAMS = 4
-# A multiple of every vector and of every block width that has code of its own.
-_PIECE = 512
 _SHORTEST_STREAM = 4096
 
 
 @contextmanager
 def each_piece(
-    length: Value, interleaves: Value, may_overlap: Value | None = None
+    length: Value, size: int, interleaves: Value, may_overlap: Value | None = None
 ) -> Iterator[tuple[Value, Value]]:
-    """Cover a run with (start, length) pieces: one from each quarter in turn, then the rest.
+    """Cover a run with (start, length) pieces: `size` from each quarter in turn, then the rest.
 
     If pieces may overlap, a ragged end becomes one more: the last wide vector of the run.
     """
     pays = interleaves.differs(0) & (length >= _STREAMS * _SHORTEST_STREAM)
-    per_stream = where(pays, length // (_STREAMS * _PIECE), 0)
+    per_stream = where(pays, length // (_STREAMS * size), 0)
     pieces, ragged = per_stream * _STREAMS, constant(0)
     if may_overlap is not None:
         ragged = where(may_overlap & (length > WIDE), length % WIDE, 0)
     with each(0, pieces + 1 + minimum(ragged, 1)) as piece:
         in_turn = piece % _STREAMS * per_stream + piece // _STREAMS
-        start = where(piece < pieces, in_turn, pieces) * _PIECE
-        count = where(piece < pieces, _PIECE, length - ragged - start)
+        start = where(piece < pieces, in_turn, pieces) * size
+        count = where(piece < pieces, size, length - ragged - start)
         is_last_vector = piece > pieces
         yield where(is_last_vector, length - WIDE, start), where(is_last_vector, WIDE, count)

@@ -27,7 +27,8 @@ from .tiles import Tile, ceiling
 from .tiling import Tiling
 
 _BLOCKS_FINISHED_AT_ONCE = 8
-_VECTORS_AT_ONCE = 32
+# More would ask memory for too many lines in one burst.
+_BYTES_AT_ONCE = 512
 _ROWS_AT_ONCE = 8
 _COLUMNS_AT_ONCE = 32
 
@@ -195,8 +196,9 @@ def _condense_run(run: _Run, width: Index, slots: Memory, row: Value) -> None:
 def _condense(run: _Run, start: Value, count: Index) -> Value:
     """One vector for `count` elements of a run."""
     measure, x, lanes = run.measure, run.x, run.lanes
+    at_once = _BYTES_AT_ONCE // x.memory.itemsize
     if isinstance(count, int):
-        step = min(count, lanes * _VECTORS_AT_ONCE)
+        step = min(count, at_once)
         loads = [x.load(start + at, step) for at in range(0, count, step)]
         return pairwise(measure.combine, [measure.condense(each, lanes) for each in loads])
     total = Variable(constant(0, measure.kind(x.part.dtype), lanes))
@@ -204,13 +206,13 @@ def _condense(run: _Run, start: Value, count: Index) -> Value:
     def add(elements: Stored) -> None:
         total.set(measure.combine(total.get(), measure.condense(elements, lanes)))
 
-    with each_piece(count, run.interleaves) as (offset, length):
+    with each_piece(count, 2 * at_once, run.interleaves) as (offset, length):
 
         def add_next(at: Value, step: int) -> None:
             x.prefetch(start + offset + at, step)
             add(x.load(start + offset + at, step))
 
-        sweep(length, add_next, (lanes * _VECTORS_AT_ONCE, lanes * 4, lanes))
+        sweep(length, add_next, (at_once, lanes * 4, lanes))
     first, end = start + (count & -lanes), start + count
     with when((first < end) & (run.length >= lanes)):
         # Load a whole vector from inside the run, and blank what belongs to other blocks.
