@@ -17,6 +17,7 @@ Check: TypeAlias = Callable[[Array], None]
 
 # Up to here a Python loop is quicker than a NumPy reduction.
 _FEW = 16
+# `max` takes microseconds to start. `argmax` does not, but may copy its input.
 _CHEAP_TO_COPY = 1 << 13
 # Read as unsigned integers, negative numbers and NaNs all lie above infinity.
 _INFINITY_BITS = {dtype: np.array(np.inf, dtype).view(bits_dtype(dtype)).item() for dtype in FLOATS}
@@ -39,7 +40,6 @@ def _plainly_magnitudes(values: Array) -> bool:
     if values.size == 1:
         return bool(0.0 <= values.item() < math.inf)
     bits = values.view(bits_dtype(values.dtype))
-    # `max` takes microseconds to start. `argmax` does not, but may copy its input.
     largest = bits.item(bits.argmax()) if 0 < bits.size <= _CHEAP_TO_COPY else bits.max(initial=0)
     return bool(largest < _INFINITY_BITS[values.dtype])
 

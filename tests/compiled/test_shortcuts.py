@@ -10,23 +10,17 @@ import pytest
 import opyard as oy
 from opyard import ops
 from opyard.ops.formats import FLOAT_FORMATS, INTEGER_FORMATS
-from tests.ops.compare import as_float64, assert_same_bits, every_pattern, outputs_of
+from tests.ops.compare import agree, as_float64, assert_same_bits, every_pattern
 
 EXPONENTS = [-149, -127, -100, -71, -70, -67, -66, -30, -9, -3, 0, 6, 39, 40, 89, 90, 105, 120]
 
 
-def scales(seed=0):
-    rng = np.random.default_rng(seed)
+def scales():
+    rng = np.random.default_rng(0)
     for exponent in EXPONENTS:
         # The short mantissas make many products and quotients into ties.
         for mantissa in (1, 1.25, 1 + 2**-8, 2 - 2**-23, rng.uniform(1, 2)):
             yield np.float32(mantissa * 2.0**exponent)
-
-
-def agree(op, *tensors, **attrs):
-    results = (outputs_of(op(*tensors, **attrs, device=device)) for device in ("numba", "numpy"))
-    for actual, wanted in zip(*results, strict=True):
-        assert_same_bits(actual, wanted)
 
 
 def finite_codes(name):

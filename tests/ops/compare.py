@@ -32,6 +32,13 @@ def assert_same_bits(actual, expected):
     )
 
 
+def agree(op, *tensors, **attrs):
+    expected, *others = (outputs_of(op(*tensors, **attrs, device=device)) for device in DEVICES)
+    for outputs in others:
+        for actual, wanted in zip(outputs, expected, strict=True):
+            assert_same_bits(actual, wanted)
+
+
 def assert_holds(actual, values, dtype):
     """`actual` must be exactly these numbers in this dtype."""
     assert_same_bits(actual, np.array(values, np.float64).astype(dtype))

@@ -13,15 +13,8 @@ from opyard import ops
 from opyard.ops.formats import E2M1, E4M3FN, E8M0, FLOAT32, FLOATS
 from opyard.ops.layout import block_scale_shape, blocked_shape
 from tests.ops import strategies as draws
-from tests.ops.compare import DEVICES, as_float64, assert_same_bits, name_of, outputs_of
+from tests.ops.compare import agree, as_float64, name_of
 from tests.ops.strategies import quick
-
-
-def agree(op, *tensors, **attrs):
-    expected, *others = (outputs_of(op(*tensors, **attrs, device=device)) for device in DEVICES)
-    for outputs in others:
-        for actual, wanted in zip(outputs, expected, strict=True):
-            assert_same_bits(actual, wanted)
 
 
 def combinations(dtypes, *rows):

@@ -4,7 +4,6 @@ import ctypes
 import os
 from collections.abc import Callable, Sequence
 from functools import cache
-from types import BuiltinFunctionType
 from typing import Any
 
 import numpy as np
@@ -54,7 +53,7 @@ def _offer_acceleration() -> None:
 
 def _fuse(fill: Run, allocate: Callable[[], Any], plan: Plan) -> Plan:
     launch = getattr(fill, "__self__", None)
-    is_ours = isinstance(fill, BuiltinFunctionType) and type(launch) is _LaunchWords
+    is_ours = type(launch) is _LaunchWords
     return built_in_function(FusedPlan(), (launch, allocate, plan)) if is_ours else plan
 
 
