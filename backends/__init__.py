@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from ..registry import declare_backend, declare_host, hifloat8
-from ..registry.compare import declare_code_values
+from ..registry.call.compare import declare_code_values
 from .simulated import complete_chip, simulated_backend
 
 declare_backend("numpy", lambda: import_module(".reference", __name__).backend)

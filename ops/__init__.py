@@ -1,46 +1,34 @@
-"""The built-in ops: what each one means, apart from how any back end computes it."""
+"""The built-in ops: what each one means, apart from how any back end computes it.
 
-from .affine import dequantize_affine, quantize_affine
-from .block import block_dequant, dynamic_block_quant, grouped_dynamic_block_quant
-from .clipping import clip_by_global_norm, clip_by_norm
-from .elementwise import cast, multiply
-from .linear import dequantize_linear, quantize_linear, quantize_linear_train
-from .logical import logical_and, logical_not, logical_or, logical_xor
-from .microscaling import (
-    dynamic_dual_level_mx_quant,
-    dynamic_mx_quant,
-    dynamic_mx_quant_with_dual_axis,
-    mx_dequant,
-)
-from .norms import squared_l2_norm, squared_l2_norm_grad
-from .nvfp4 import nvfp4_dequant, nvfp4_quant
-from .reductions import abs_max, reduce_sum
+Each family is a folder, with its conformance cases in `samples.py`. The ops are defined when the
+first one is used, so that the time of `import opyard` does not depend on how many there are.
+"""
 
-__all__ = [
-    "abs_max",
-    "block_dequant",
-    "cast",
-    "clip_by_global_norm",
-    "clip_by_norm",
-    "dequantize_affine",
-    "dequantize_linear",
-    "dynamic_block_quant",
-    "dynamic_dual_level_mx_quant",
-    "dynamic_mx_quant",
-    "dynamic_mx_quant_with_dual_axis",
-    "grouped_dynamic_block_quant",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
-    "multiply",
-    "mx_dequant",
-    "nvfp4_dequant",
-    "nvfp4_quant",
-    "quantize_affine",
-    "quantize_linear",
-    "quantize_linear_train",
-    "reduce_sum",
-    "squared_l2_norm",
-    "squared_l2_norm_grad",
-]
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from ..registry import declare_ops, delaying_forks
+
+
+def _exports() -> ModuleType:
+    with delaying_forks():
+        return import_module(".exports", __name__)
+
+
+declare_ops(_exports)
+
+if TYPE_CHECKING:
+    from .exports import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        names = getattr(_exports(), "__all__", ())
+        if name != "__all__" and name not in names:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        # Later look-ups then find the name at once.
+        globals()[name] = getattr(_exports(), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_exports().__all__})

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..registry import Spec, Tensor, as_dtype, to_host
-from ..registry.allocation import SMALLEST_KEPT_BYTES, allocate_together
+from ..registry.tensor.allocation import SMALLEST_KEPT_BYTES, allocate_together
 from .arguments import as_number
 from .elementwise import cast, multiply
 from .formats import FLOAT16, FLOAT32
-from .norms import squared_l2_norm
 from .reductions import abs_max
+from .reductions.norms import squared_l2_norm
 
 # Above this, the float32 squares that underflowed cannot add up to a visible share of the sum.
 _LEAST_TRUSTED_SUM = 2.0**-80

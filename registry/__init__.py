@@ -3,14 +3,11 @@
 if __name__ == "registry":
     raise ImportError("Import opyard.registry: as plain `registry` it would be a second table")
 
-from .allocation import release_memory
-from .arrays import DeviceArray
-from .backend import INTERFACE, Backend
-from .definition import define_op
-from .devices import Device, as_device, declare_host, devices, failed_backends
-from .dispatch import dispatch
-from .dtypes import DType, as_dtype, dtype_name, hifloat8
-from .errors import (
+from .call.definition import define_op
+from .call.dispatch import dispatch
+from .call.explain import Explanation, explain
+from .core.dtypes import DType, as_dtype, dtype_name, hifloat8
+from .core.errors import (
     DeviceError,
     DuplicateKernelError,
     FallbackWarning,
@@ -22,19 +19,15 @@ from .errors import (
     RegistrationError,
     UnknownOpError,
     VerificationError,
+    nearest,
 )
-from .explain import Explanation, explain
-from .hooks import register_decomposition, register_error_bound
-from .interop import to_dlpack
-from .kernel import Kernel, Tolerance
-from .plugins import declare_backend
-from .registration import kernels, register_backend, register_kernel
-from .runtime import Launch, MemoryStats, Operand, Runtime
-from .samples import register_samples
-from .schema import Inferred, Placement, Tensor, get_op, op_names
-from .scope import current_device, set_device, use_device
-from .spec import Array, Layout, Spec
-from .streams import (
+from .core.forks import delaying_forks
+from .core.spec import Array, Layout, Spec
+from .device.arrays import DeviceArray
+from .device.devices import Device, as_device, declare_host, devices, failed_backends
+from .device.registration import kernels, register_backend, register_kernel
+from .device.scope import current_device, set_device, use_device
+from .device.streams import (
     Event,
     Stream,
     current_stream,
@@ -43,9 +36,18 @@ from .streams import (
     synchronize,
     use_stream,
 )
-from .table import Registration
-from .tracing import Trace, trace
-from .transfers import empty, to_device, to_host
+from .kernel.backend import INTERFACE, Backend
+from .kernel.kernel import Kernel, Tolerance
+from .kernel.plugins import declare_backend
+from .kernel.runtime import Launch, MemoryStats, Operand, Runtime
+from .kernel.table import Registration
+from .op.hooks import register_decomposition, register_error_bound
+from .op.samples import register_samples
+from .op.schema import Inferred, Placement, Tensor, declare_ops, get_op, op_names, schema_of
+from .tensor.allocation import release_memory
+from .tensor.interop import to_dlpack
+from .tensor.transfers import empty, to_device, to_host
+from .trace.tracing import Trace, trace
 
 __all__ = [
     "INTERFACE",
@@ -87,8 +89,10 @@ __all__ = [
     "current_stream",
     "declare_backend",
     "declare_host",
+    "declare_ops",
     "default_stream",
     "define_op",
+    "delaying_forks",
     "devices",
     "dispatch",
     "dtype_name",
@@ -99,6 +103,7 @@ __all__ = [
     "hifloat8",
     "kernels",
     "memory_stats",
+    "nearest",
     "op_names",
     "register_backend",
     "register_decomposition",
@@ -106,6 +111,7 @@ __all__ = [
     "register_kernel",
     "register_samples",
     "release_memory",
+    "schema_of",
     "set_device",
     "synchronize",
     "to_device",

@@ -1,16 +1,8 @@
 """The NumPy kernels: the plain statement of each op's arithmetic, which all others must match."""
 
-from . import affine, block, elementwise, linear, logical, microscaling, nvfp4, reductions
+from ..discovery import import_submodules
 from .declaration import backend
 
-__all__ = [
-    "affine",
-    "backend",
-    "block",
-    "elementwise",
-    "linear",
-    "logical",
-    "microscaling",
-    "nvfp4",
-    "reductions",
-]
+__all__ = ["backend"]
+
+import_submodules(__name__)

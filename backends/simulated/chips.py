@@ -3,9 +3,9 @@
 import os
 
 from ...registry import Backend, DType, Registration, register_backend
-from ...registry.backend import backend_name
-from ...registry.plugins import get_backend
-from ...registry.runtime import MOST_DEVICES
+from ...registry.kernel.backend import backend_name
+from ...registry.kernel.plugins import get_backend
+from ...registry.kernel.runtime import MOST_DEVICES
 from .controls import whole_number
 from .delegation import host_kernel
 

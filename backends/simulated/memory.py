@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...registry import Array, MemoryStats, OutOfMemoryError, Spec
-from ...registry.allocation import allocator
+from ...registry.tensor.allocation import allocator
 from .ordering import History, Timeline
 
 LONGEST_GUARD = 4096

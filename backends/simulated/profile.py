@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
 from ...registry import Backend, as_dtype, dtype_name, kernels
-from ...registry.errors import nearest
-from ...registry.hooks import decompositions
-from ...registry.kernel import make_kernels
-from ...registry.schema import OpSchema, schema_of
+from ...registry.core.errors import nearest
+from ...registry.kernel.kernel import make_kernels
+from ...registry.op.hooks import decompositions
+from ...registry.op.schema import OpSchema, schema_of
 from .delegation import host_kernel
 from .reports import ProfileError
 

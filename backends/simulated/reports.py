@@ -1,7 +1,7 @@
 """The simulator's errors, and the user's line that they name."""
 
 from ...registry import OpyardError
-from ...registry.errors import user_frame
+from ...registry.core.errors import user_frame
 
 
 class RaceError(OpyardError, RuntimeError):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ...registry import Array, Device, DeviceError
-from ...registry.scope import NEUTRAL, Scope, run_in
+from ...registry.device.scope import NEUTRAL, Scope, run_in
 from .memory import Buffer
 from .ordering import Access, Event, Stream, Timeline
 from .reports import LaunchError, amend, user_line

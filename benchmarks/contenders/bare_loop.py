@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 from opyard import Spec
-from opyard.registry.allocation import allocator
+from opyard.registry.tensor.allocation import allocator
 
 from ..calls import Array, Call, as_bytes, flat_outputs
 from . import CORES, Contender, Spelling

@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..registry.errors import nearest
-from ..registry.schema import OpSchema
+from ..registry.core.errors import nearest
+from ..registry.op.schema import OpSchema
 from .text import some_of
 
 # From a word to a tensor, or to a mapping of several by name.

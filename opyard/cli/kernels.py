@@ -8,9 +8,9 @@ from itertools import chain
 from typing import Any
 
 from ..registry import Kernel, as_device, as_dtype, dtype_name, kernels
-from ..registry.acceptance import show
-from ..registry.backend import op_name_set
-from ..registry.schema import schema_of
+from ..registry.kernel.acceptance import show
+from ..registry.kernel.backend import op_name_set
+from ..registry.op.schema import schema_of
 from .display import print_json, print_markdown, print_table
 
 # An op, a back end, a dtype, and a remark on that kernel.

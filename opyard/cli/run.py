@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..registry import Array, FallbackWarning, Spec, as_dtype, dispatch, explain, use_device
-from ..registry.dtypes import hifloat8
-from ..registry.interop import as_host_array
-from ..registry.schema import schema_of
+from ..registry.core.dtypes import hifloat8
+from ..registry.op.schema import schema_of
+from ..registry.tensor.interop import as_host_array
 from .arguments import read_call
 from .display import print_json, print_text
 from .tensor_files import TensorFile, check_room, split_key, write_tensors

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from ..registry import Array
-from ..registry.errors import nearest
+from ..registry.core.errors import nearest
 from . import numpy_files, safetensors_files
 from .text import some_of
 from .writing import whole_file

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..registry import Array, Kernel, as_device, dtype_name
-from ..registry.devices import host
-from ..registry.hooks import error_bounds
+from ..registry.device.devices import host
+from ..registry.op.hooks import error_bounds
 from ..testing import Case, cases_for
 from ..testing.checking import chosen_kernels
 from ..testing.report import kernel_name

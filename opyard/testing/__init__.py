@@ -1,6 +1,6 @@
 """The conformance kit: checks a back end's kernels against the NumPy reference."""
 
-from ..ops.samples.values import VALUE_KINDS, sample_values
+from ..ops.sampling.values import VALUE_KINDS, sample_values
 from .case import Case
 from .checking import check_backend, check_case, check_kernel
 from .generation import cases_for

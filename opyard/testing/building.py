@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.samples.shapes import LARGE, SHAPES
-from ..ops.samples.values import Rng
+from ..ops.sampling.shapes import LARGE, SHAPES
+from ..ops.sampling.values import Rng
 from ..registry import Kernel
-from ..registry.acceptance import show
-from ..registry.samples import Sampler
-from ..registry.schema import REQUIRED, schema_of
+from ..registry.kernel.acceptance import show
+from ..registry.op.samples import Sampler
+from ..registry.op.schema import REQUIRED, schema_of
 from .case import Case
 from .covering import Row
 from .trial import UncheckableError, reference_outputs

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..registry import Array, Kernel, Spec
-from ..registry.acceptance import reason_to_decline, show
-from ..registry.inference import Call, infer
-from ..registry.interop import as_host_array
-from ..registry.schema import schema_of
+from ..registry.kernel.acceptance import reason_to_decline, show
+from ..registry.op.inference import Call, infer
+from ..registry.op.schema import schema_of
+from ..registry.tensor.interop import as_host_array
 from .layouts import CONTIGUOUS, LAYOUTS, laid_out
 
 # A case of more elements than this is there for its size, and is run fewer times.

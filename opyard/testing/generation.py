@@ -8,9 +8,10 @@ from random import Random
 
 import numpy as np
 
+from ..ops.sampling.discovery import import_samples
 from ..registry import Device, Kernel, OpyardError, dtype_name, kernels
-from ..registry.samples import samplers
-from ..registry.schema import schema_of
+from ..registry.op.samples import samplers
+from ..registry.op.schema import schema_of
 from .building import SHAPE, Builder
 from .case import LARGE_CASE, Case
 from .covering import Covering
@@ -37,6 +38,7 @@ def cases_for(kernel: Kernel, seed: int = 0, *, layouts: bool = True) -> Iterato
     key = zlib.crc32(f"{kernel.op} {dtype_name(kernel.dtype)}".encode())
     rng = np.random.default_rng([seed, key])
     random, share = Random(int(rng.integers(2**32))), 1 / ways_shared(kernel)
+    import_samples()
     declared = list(samplers.get(kernel.op, {}).values())
     repeatable, count = [], 0
     for sampler in declared or [generic_sampler(schema_of(kernel.op))]:

@@ -11,10 +11,10 @@ import numpy as np
 
 from ..ops.formats import FLOATS
 from ..ops.layout import Shape
-from ..ops.samples.values import VALUE_KINDS, Rng, sample_values
+from ..ops.sampling.values import VALUE_KINDS, Rng, sample_values
 from ..registry import Array, DType
-from ..registry.samples import Sampler
-from ..registry.schema import REQUIRED, OpSchema
+from ..registry.op.samples import Sampler
+from ..registry.op.schema import REQUIRED, OpSchema
 
 _GUESSES: dict[Any, tuple[Any, ...]] = {
     bool: (False, True),

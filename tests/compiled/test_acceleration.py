@@ -8,7 +8,7 @@ import pytest
 
 import opyard as oy
 from opyard import ops
-from opyard.registry import acceleration
+from opyard.registry.core import acceleration
 
 
 @pytest.fixture(autouse=True)

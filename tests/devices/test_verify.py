@@ -5,7 +5,7 @@ import pytest
 
 import opyard as oy
 from opyard import ops
-from opyard.registry.compare import compare, compare_call
+from opyard.registry.call.compare import compare, compare_call
 from tests.devices.programs import X, devices_double, values
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 import opyard as oy
-from opyard.registry import samples, schema
+from opyard.registry.op import samples, schema
 
 
 @pytest.fixture
@@ -21,9 +21,9 @@ def chip():
 @pytest.fixture
 def own_ops():
     """Withdraws the ops that a test defines."""
-    before = set(schema.catalog)
+    before = set(oy.op_names())
     yield
     for name in set(schema.catalog) - before:
-        oy.registry.table.remove_kernels(oy.kernels(op=name))
+        oy.registry.kernel.table.remove_kernels(oy.kernels(op=name))
         del schema.catalog[name]
         samples.samplers.pop(name, None)

@@ -6,7 +6,7 @@ import pytest
 import opyard as oy
 from opyard import testing
 from opyard.ops.formats import CAST_TARGETS, LOGICAL_INPUTS
-from opyard.registry.schema import schema_of
+from opyard.registry.op.schema import schema_of
 from opyard.testing.layouts import LAYOUTS, guarded, laid_out
 from tests.processes import run_python
 
@@ -53,7 +53,7 @@ def test_cases_are_the_same_in_every_process():
 
 
 def test_importing_opyard_does_not_load_the_cases():
-    run_python("import sys; assert 'opyard.ops.samples' not in sys.modules")
+    run_python("import sys; assert 'opyard.ops.sampling' not in sys.modules")
 
 
 @pytest.mark.parametrize("dtype", sorted({*LOGICAL_INPUTS, *CAST_TARGETS}, key=str), ids=str)

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import opyard as oy
-from opyard.registry import hooks, planning, schema, table
+from opyard.registry.call import planning
+from opyard.registry.kernel import table
+from opyard.registry.op import hooks, schema
 
 
 class Halves(NamedTuple):
@@ -15,7 +17,7 @@ class Halves(NamedTuple):
 @pytest.fixture(autouse=True)
 def scratch_registry(monkeypatch):
     """Withdraws the ops that a test defined, and the defaults that it set."""
-    before = set(schema.catalog)
+    before = set(oy.op_names())
     monkeypatch.setattr(planning, "_warned", set())
     yield
     oy.set_device()

@@ -83,7 +83,7 @@ def logical_not(x): ...
         (takes_any_number, "name each tensor"),
         (has_a_positional_attribute, r"put it after a \*"),
         (has_no_tensor, "at least one required tensor"),
-        (logical_not, r"an op of this name is at .*logical\.py:\d+"),
+        (logical_not, r"an op of this name is at .*logical.__init__\.py:\d+"),
     ],
 )
 def test_bad_definitions_are_refused(body, message):

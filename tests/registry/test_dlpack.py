@@ -9,7 +9,7 @@ import pytest
 
 import opyard as oy
 from opyard import ops
-from opyard.registry.dlpack import _capsule_pointer
+from opyard.registry.tensor.dlpack import _capsule_pointer
 
 
 class OldProducer:

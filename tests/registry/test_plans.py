@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import opyard as oy
-from opyard.registry.cache import PLANS_PER_OP
+from opyard.registry.core.cache import PLANS_PER_OP
 
 
 @pytest.fixture

@@ -1,5 +1,5 @@
 """A small language of vectors over llvmlite, and its way through Numba to running threads.
 
 Python code that uses it runs once, at compile time, and leaves instructions behind: a Python `if`
-chooses what to compile, while `when` and `each` branch and loop in the compiled code.
+chooses what to compile, while `if_then` and `for_range` branch and loop in the compiled code.
 """

@@ -31,12 +31,12 @@ class Variable:
 
 
 @contextmanager
-def when(condition: Value, *, likely: bool | None = None) -> Iterator[None]:
+def if_then(condition: Value, *, likely: bool | None = None) -> Iterator[None]:
     with builder().if_then(condition.code, likely):
         yield
 
 
-def either(condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
+def if_else(condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
     """The value of one of two branches, of which the first is expected."""
     results: list[tuple[Value, Any]] = []
     with builder().if_else(condition.code, likely=True) as branches:
@@ -57,7 +57,7 @@ class Attempt(NamedTuple):
     holds: Value
 
     def or_else(self, otherwise: Callable[[], Value]) -> Value:
-        return either(self.holds, lambda: self.result, otherwise)
+        return if_else(self.holds, lambda: self.result, otherwise)
 
 
 def where_nan(values: Value, number: float, otherwise: Value) -> Value:
@@ -66,11 +66,13 @@ def where_nan(values: Value, number: float, otherwise: Value) -> Value:
     def replaced() -> Value:
         return where(is_nan(values), number, otherwise)
 
-    return either(~any_nan(values), lambda: otherwise, replaced) if values.lanes > 8 else replaced()
+    return (
+        if_else(~any_nan(values), lambda: otherwise, replaced) if values.lanes > 8 else replaced()
+    )
 
 
 @contextmanager
-def as_long_as(condition: Callable[[], Value]) -> Iterator[None]:
+def while_loop(condition: Callable[[], Value]) -> Iterator[None]:
     test, body, done = (builder().append_basic_block() for _ in range(3))
     builder().branch(test)
     builder().position_at_end(test)
@@ -82,10 +84,10 @@ def as_long_as(condition: Callable[[], Value]) -> Iterator[None]:
 
 
 @contextmanager
-def each(start: Index, stop: Index, step: Index = 1) -> Iterator[Value]:
+def for_range(start: Index, stop: Index, step: Index = 1) -> Iterator[Value]:
     """A loop over `range(start, stop, step)`."""
     index = Variable(start)
-    with as_long_as(lambda: index.get() < stop):
+    with while_loop(lambda: index.get() < stop):
         current = index.get()
         yield current
         index.set(current + step)
@@ -100,7 +102,7 @@ def sweep(
         stop = length & -lanes
         # With a length that is known now, some tiers need no code at all.
         if not (isinstance(stop, int) and stop == start):
-            with each(start, stop, lanes) as position:
+            with for_range(start, stop, lanes) as position:
                 body(position, lanes)
         start = stop
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from .control import each, either, when
+from .control import for_range, if_else, if_then
 from .memory import Memory, scratch, words
 from .objects import array_fields, new_reference, tuple_item, tuple_size
 from .pool import Launch, run_job
@@ -35,9 +35,9 @@ class FusedPlan:
             inputs = tuple_size(tensors)
 
             def array(index: Value) -> Value:
-                return either(index < inputs, lambda: tuple_item(tensors, index), lambda: result)
+                return if_else(index < inputs, lambda: tuple_item(tensors, index), lambda: result)
 
-            with when(result.differs(0), likely=True):
+            with if_then(result.differs(0), likely=True):
                 _launch(launch, inputs + 1, array)
             return result
 
@@ -45,12 +45,12 @@ class FusedPlan:
             plan = tuple_item(bound, 2)
             return call("PyObject_Vectorcall", I64, plan, arguments, constant(2), constant(0))
 
-        return either(out.equals(launch.load(Launch.NONE)), allocate_and_fill, hand_over)
+        return if_else(out.equals(launch.load(Launch.NONE)), allocate_and_fill, hand_over)
 
 
 def _launch(launch: Memory, count: Value, array: Callable[[Value], Value]) -> None:
     job = scratch(I64, 1 + _MOST_ARRAYS)
     job.store(0, launch.address)
-    with each(0, count) as index:
+    with for_range(0, count) as index:
         job.store(index + 1, array_fields(array(index)).data)
     run_job(job)

@@ -5,8 +5,8 @@ from types import NoneType
 
 import numpy as np
 
-from ....registry.acceleration import Fingerprint
-from .control import Variable, each, either, when
+from ....registry.core.acceleration import Fingerprint
+from .control import Variable, for_range, if_else, if_then
 from .memory import scratch, words
 from .objects import (
     array_fields,
@@ -44,21 +44,21 @@ class TakeFingerprint:
 
         count = tuple_size(tensors)
         write(scope, device, count)
-        with each(0, count) as index:
+        with for_range(0, count) as index:
             tensor = tuple_item(tensors, index)
             kind = type_of(tensor)
-            with when(kind.equals(ndarray)):
+            with if_then(kind.equals(ndarray)):
                 array = array_fields(tensor)
                 write(array.dtype, array.ndim)
-                with each(0, array.ndim) as axis:
+                with for_range(0, array.ndim) as axis:
                     write(array.shape.load(axis), array.strides.load(axis))
-            with when(kind.differs(ndarray)):
+            with if_then(kind.differs(ndarray)):
                 write(kind)
-                with when(kind.differs(none_type) & kind.differs(float_type)):
+                with if_then(kind.differs(none_type) & kind.differs(float_type)):
                     length.set(_MOST_WORDS + 1)
         with each_item(attrs) as (name, value):
             write(name, value)
-        return either(
+        return if_else(
             length.get() <= _MOST_WORDS,
             lambda: call("PyBytes_FromStringAndSize", I64, written.address, length.get() * 8),
             lambda: new_reference(none),

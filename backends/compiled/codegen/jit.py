@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ....ops import formats
-from ....registry.forks import delaying_forks
+from ....registry.core.forks import delaying_forks
 from .function import Program, Target, write_function
 from .values import Value, word
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ....registry import acceleration
-from ....registry.acceleration import Plan
+from ....registry.core import acceleration
+from ....registry.core.acceleration import Plan
 from ...threads import get_num_threads, watchers
 from .entry_points import FusedPlan, Launcher
 from .fingerprint import fingerprinter
 from .function import Program
 from .jit import address_of
-from .objects import built_in_function, words_for_good
+from .objects import allocate_static, built_in_function
 from .pool import MOST_THREADS, POOL_WORDS, Launch, Pool, Worker
 
 Run = Callable[..., object]
@@ -57,7 +57,7 @@ def _fuse(fill: Run, allocate: Callable[[], Any], plan: Plan) -> Plan:
     return built_in_function(FusedPlan(), (launch, allocate, plan)) if is_ours else plan
 
 
-_state = words_for_good(POOL_WORDS)
+_state = allocate_static(POOL_WORDS)
 
 
 def _pool() -> "ctypes.Array[ctypes.c_int64]":

@@ -7,7 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from .control import Variable, when
+from .control import Variable, if_then
 from .function import builder, in_prologue, target
 from .values import I8, I32, I64, VOID, Index, Kind, Value, call, vector, where, width, word
 
@@ -68,7 +68,7 @@ class Memory:
         if target().checks_bounds and self.checked:
             first = self.at(index).address
             outside = (first < self.bounds[0]) | (first + lanes * self.itemsize > self.bounds[1])
-            with when(outside, likely=False):
+            with if_then(outside, likely=False):
                 _abort("opyard: a kernel went out of bounds")
         return builder().bitcast(self.pointer(index), vector(self.kind, lanes).as_pointer())
 
@@ -103,13 +103,13 @@ def scratch(kind: Kind, count: Index, lanes: int = 1) -> Memory:
 def large_scratch(kind: Kind, size: Value) -> Iterator[Memory]:
     """`size` bytes of heap, which a small thread stack could not spare. None are taken for 0."""
     block, padded = Variable(0), size + _SCRATCH_PADDING * 2
-    with when(size > 0):
+    with if_then(size > 0):
         block.set(call("PyMem_RawMalloc", I64, padded + CACHE_LINE))
-        with when(block.get().equals(0), likely=False):
+        with if_then(block.get().equals(0), likely=False):
             _abort("opyard: no memory for a kernel's scratch space")
     start = (block.get() + CACHE_LINE) & -CACHE_LINE
     yield Memory(start, kind, (start, start + padded))
-    with when(size > 0):
+    with if_then(size > 0):
         call("PyMem_RawFree", VOID, block.get())
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
-from .control import as_long_as
+from .control import while_loop
 from .function import Program
 from .jit import address_of
 from .memory import CACHE_LINE, Memory, scratch, words
@@ -16,7 +16,7 @@ from .values import I32, I64, VOID, Index, Value, call, word
 _HEADER = object.__basicsize__ // 8
 _METH_FASTCALL = 0x80
 
-_allocate_for_good = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
+_raw_calloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
     ("PyMem_RawCalloc", ctypes.pythonapi)
 )
 _new_function = ctypes.PYFUNCTYPE(
@@ -58,7 +58,7 @@ def each_item(dictionary: Value) -> Iterator[tuple[Value, Value]]:
     state = scratch(I64, 3)
     state.store(0, 0)
     position, key, value = (state.at(index).address for index in range(3))
-    with as_long_as(lambda: call("PyDict_Next", I32, dictionary, position, key, value).differs(0)):
+    with while_loop(lambda: call("PyDict_Next", I32, dictionary, position, key, value).differs(0)):
         yield state.load(1), state.load(2)
 
 
@@ -73,16 +73,16 @@ def built_in_function(program: Program, bound: object) -> Callable[..., Any]:
     return function
 
 
-def words_for_good(count: int) -> "ctypes.Array[ctypes.c_int64]":
+def allocate_static(count: int) -> "ctypes.Array[ctypes.c_int64]":
     """Zeros that are never freed, since workers and functions may outlive this module."""
-    address = _allocate_for_good(1, 8 * count + CACHE_LINE)
+    address = _raw_calloc(1, 8 * count + CACHE_LINE)
     return (ctypes.c_int64 * count).from_address(address - address % -CACHE_LINE)
 
 
 @cache
 def _method_definition(program: Program) -> int:
     """The address of a PyMethodDef: name, function, flags and docstring, and then the name."""
-    definition = words_for_good(5)
+    definition = allocate_static(5)
     address = ctypes.addressof(definition)
     name = int.from_bytes(b"opyard", "little")
     definition[:] = [address + 4 * 8, address_of(program), _METH_FASTCALL, 0, name]

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
 
-from .control import Variable, as_long_as, each, when
+from .control import Variable, for_range, if_then, while_loop
 from .function import builder, target
 from .memory import Memory, scratch, words
 from .values import I8, I32, I64, VOID, Index, Value, call, constant, minimum, word
@@ -47,49 +47,51 @@ class Pool(IntEnum):
     JOB = 17
     THREADS = 18
     INSIDE = 24  # workers that may be reading the job
-    SEATS = 32
+    SLOTS = 32
 
 
-class Seat(IntEnum):
-    """The words that each thread has. The caller has seat 0."""
+class WorkerSlot(IntEnum):
+    """The words that each thread has. The caller has slot 0."""
 
     NEXT_TASK = 0
     POOL = 1
     NUMBER = 2
-    BED = 3  # a lock, held except to wake the worker
+    WAKE_LOCK = 3  # a lock, held except to wake the worker
     ASLEEP = 4
     SIZE = 8
 
 
-POOL_WORDS = Pool.SEATS + MOST_THREADS * Seat.SIZE
+POOL_WORDS = Pool.SLOTS + MOST_THREADS * WorkerSlot.SIZE
 
 
 @dataclass(frozen=True)
 class Worker:
-    """A thread's whole life. It is given only its seat."""
+    """A thread's whole life. It is given only its slot."""
 
-    def emit(self, seat_address: Value, _second: Value, _third: Value) -> None:
-        seat = words(seat_address)
-        pool, number = words(seat.load(Seat.POOL)), seat.load(Seat.NUMBER)
+    def emit(self, slot_address: Value, _second: Value, _third: Value) -> None:
+        slot = words(slot_address)
+        pool, number = words(slot.load(WorkerSlot.POOL)), slot.load(WorkerSlot.NUMBER)
         seen, spins = Variable(0), Variable(0)
-        with as_long_as(lambda: constant(1).differs(0)):
+        with while_loop(lambda: constant(1).differs(0)):
             generation = _read(pool, Pool.GENERATION)
-            with when(generation.differs(seen.get()) & (generation & 1).differs(0)):
+            with if_then(generation.differs(seen.get()) & (generation & 1).differs(0)):
                 _change("add", pool, Pool.INSIDE, 1)
                 # The caller closes the job and then waits for INSIDE, so it is safe if still open.
                 still_open = _read(pool, Pool.GENERATION).equals(generation)
-                with when(still_open), when(number < pool.load(Pool.THREADS)):
+                with if_then(still_open), if_then(number < pool.load(Pool.THREADS)):
                     _take_tasks(pool, number)
                 _change("sub", pool, Pool.INSIDE, 1)
-            with when(generation.differs(seen.get()) & (number < _read(pool, Pool.WANTED))):
+            with if_then(generation.differs(seen.get()) & (number < _read(pool, Pool.WANTED))):
                 spins.set(0)
             seen.set(generation)
             _pause()
             spins.set(spins.get() + 1)
-            with when(spins.get() > _SPINS_BEFORE_SLEEP):
+            with if_then(spins.get() > _SPINS_BEFORE_SLEEP):
                 # A job that opens just now is done without this worker; the next one wakes it.
-                _change("xchg", seat, Seat.ASLEEP, 1)
-                call("PyThread_acquire_lock", I32, seat.load(Seat.BED), constant(1, I32))
+                _change("xchg", slot, WorkerSlot.ASLEEP, 1)
+                call(
+                    "PyThread_acquire_lock", I32, slot.load(WorkerSlot.WAKE_LOCK), constant(1, I32)
+                )
                 spins.set(0)
 
 
@@ -100,9 +102,9 @@ def run_job(job: Memory) -> None:
     """
     launch = words(job.load(0))
     pool = words(launch.load(Launch.POOL))
-    with when(pool.address.equals(0)):
+    with if_then(pool.address.equals(0)):
         _run_tasks(job, 0, launch.load(Launch.TASKS))
-    with when(pool.address.differs(0)):
+    with if_then(pool.address.differs(0)):
         _run_without_gil(pool, job)
 
 
@@ -111,13 +113,13 @@ def _run_without_gil(pool: Memory, job: Memory) -> None:
     tasks, chunk = launch.load(Launch.TASKS), launch.load(Launch.CHUNK)
     wanted = minimum(_read(pool, Pool.WANTED), (tasks + chunk - 1) // chunk)
     threads = Variable(0)
-    with when(wanted > 1), when(_change("xchg", pool, Pool.TAKEN, 1).equals(0)):
+    with if_then(wanted > 1), if_then(_change("xchg", pool, Pool.TAKEN, 1).equals(0)):
         _start_workers(pool, wanted - 1)
         threads.set(minimum(wanted, pool.load(Pool.STARTED) + 1))
     interpreter = call("PyEval_SaveThread", I64)
-    with when(threads.get().equals(0)):
+    with if_then(threads.get().equals(0)):
         _run_tasks(job, 0, tasks)
-    with when(threads.get() > 0):
+    with if_then(threads.get() > 0):
         _share(pool, job, threads.get())
         _change("xchg", pool, Pool.TAKEN, 0)
     call("PyEval_RestoreThread", VOID, interpreter)
@@ -125,40 +127,40 @@ def _run_without_gil(pool: Memory, job: Memory) -> None:
 
 def _start_workers(pool: Memory, count: Value) -> None:
     """Start the workers that are missing, as far as the system allows."""
-    with each(pool.load(Pool.STARTED), count):
+    with for_range(pool.load(Pool.STARTED), count):
         number = pool.load(Pool.STARTED) + 1
-        seat, bed = _seat(pool, number), call("PyThread_allocate_lock", I64)
-        with when(bed.differs(0)):
-            call("PyThread_acquire_lock", I32, bed, constant(1, I32))
-            seat.store(Seat.POOL, pool.address)
-            seat.store(Seat.NUMBER, number)
-            seat.store(Seat.BED, bed)
+        slot, wake_lock = _slot(pool, number), call("PyThread_allocate_lock", I64)
+        with if_then(wake_lock.differs(0)):
+            call("PyThread_acquire_lock", I32, wake_lock, constant(1, I32))
+            slot.store(WorkerSlot.POOL, pool.address)
+            slot.store(WorkerSlot.NUMBER, number)
+            slot.store(WorkerSlot.WAKE_LOCK, wake_lock)
             loop = pool.load(Pool.WORKER_LOOP)
-            failed = call("PyThread_start_new_thread", I32, loop, seat.address).equals(-1)
-            with when(~failed):
+            failed = call("PyThread_start_new_thread", I32, loop, slot.address).equals(-1)
+            with if_then(~failed):
                 pool.store(Pool.STARTED, number)
-            with when(failed):
-                call("PyThread_free_lock", VOID, bed)
+            with if_then(failed):
+                call("PyThread_free_lock", VOID, wake_lock)
 
 
 def _share(pool: Memory, job: Memory, threads: Value) -> None:
     pool.store(Pool.JOB, job.address)
     pool.store(Pool.THREADS, threads)
-    with each(0, threads) as number:
-        _seat(pool, number).store(Seat.NEXT_TASK, _first_task(job, number, threads))
+    with for_range(0, threads) as number:
+        _slot(pool, number).store(WorkerSlot.NEXT_TASK, _first_task(job, number, threads))
     _change("add", pool, Pool.GENERATION, 1)
-    with each(1, threads) as number:
-        seat = _seat(pool, number)
-        with when(_change("xchg", seat, Seat.ASLEEP, 0).differs(0)):
-            call("PyThread_release_lock", VOID, seat.load(Seat.BED))
+    with for_range(1, threads) as number:
+        slot = _slot(pool, number)
+        with if_then(_change("xchg", slot, WorkerSlot.ASLEEP, 0).differs(0)):
+            call("PyThread_release_lock", VOID, slot.load(WorkerSlot.WAKE_LOCK))
     _take_tasks(pool, constant(0))
     _change("add", pool, Pool.GENERATION, 1)
     spins = Variable(0)
-    with as_long_as(lambda: _read(pool, Pool.INSIDE).differs(0)):
+    with while_loop(lambda: _read(pool, Pool.INSIDE).differs(0)):
         _pause()
         spins.set(spins.get() + 1)
         # The worker may be waiting for this very core.
-        with when(spins.get() > _SPINS_BEFORE_YIELD):
+        with if_then(spins.get() > _SPINS_BEFORE_YIELD):
             call("SwitchToThread" if sys.platform == "win32" else "sched_yield", I32)
 
 
@@ -166,13 +168,13 @@ def _take_tasks(pool: Memory, number: Value) -> None:
     """Do this thread's own share, which its cache may hold from last time, and then help out."""
     job, threads = words(pool.load(Pool.JOB)), pool.load(Pool.THREADS)
     chunk = words(job.load(0)).load(Launch.CHUNK)
-    with each(number, number + threads) as turn:
+    with for_range(number, number + threads) as turn:
         owner = turn % threads
-        seat, end = _seat(pool, owner), _first_task(job, owner + 1, threads)
-        task = Variable(_change("add", seat, Seat.NEXT_TASK, chunk))
-        with as_long_as(lambda: task.get() < end):
+        slot, end = _slot(pool, owner), _first_task(job, owner + 1, threads)
+        task = Variable(_change("add", slot, WorkerSlot.NEXT_TASK, chunk))
+        with while_loop(lambda: task.get() < end):
             _run_tasks(job, task.get(), minimum(task.get() + chunk, end))
-            task.set(_change("add", seat, Seat.NEXT_TASK, chunk))
+            task.set(_change("add", slot, WorkerSlot.NEXT_TASK, chunk))
 
 
 def _first_task(job: Memory, number: Value, threads: Value) -> Value:
@@ -194,16 +196,16 @@ def _ieee_arithmetic() -> Iterator[None]:
     theirs, ours = (Value(builder().bitcast(control.pointer(k), I8.as_pointer())) for k in (0, 1))
     call("llvm.x86.sse.stmxcsr", VOID, theirs)
     is_unusual = (control.load(0) & _FLUSHING_AND_ROUNDING).differs(0)
-    with when(is_unusual, likely=False):
+    with if_then(is_unusual, likely=False):
         control.store(1, control.load(0) & ~_FLUSHING_AND_ROUNDING)
         call("llvm.x86.sse.ldmxcsr", VOID, ours)
     yield
-    with when(is_unusual, likely=False):
+    with if_then(is_unusual, likely=False):
         call("llvm.x86.sse.ldmxcsr", VOID, theirs)
 
 
-def _seat(pool: Memory, number: Value) -> Memory:
-    return pool.at(number * Seat.SIZE + Pool.SEATS)
+def _slot(pool: Memory, number: Value) -> Memory:
+    return pool.at(number * WorkerSlot.SIZE + Pool.SLOTS)
 
 
 def _read(memory: Memory, index: int) -> Value:

@@ -104,7 +104,7 @@ class Value:
         return intrinsic("fabs", self) if self.is_float else maximum(self, -self)
 
     def __bool__(self) -> bool:
-        raise TypeError("This value is not known until the code runs: use `when` or `where`")
+        raise TypeError("This value is not known until the code runs: use `if_then` or `where`")
 
     def view(self, kind: Kind) -> "Value":
         """The same bits, as however many lanes of `kind` they make."""

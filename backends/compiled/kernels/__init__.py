@@ -1,14 +1,5 @@
 """One module for each family of ops: its recipes, and the grids that they run on."""
 
-from . import affine, block, elementwise, linear, logical, microscaling, nvfp4, reductions
+from ...discovery import import_submodules
 
-__all__ = [
-    "affine",
-    "block",
-    "elementwise",
-    "linear",
-    "logical",
-    "microscaling",
-    "nvfp4",
-    "reductions",
-]
+import_submodules(__name__)

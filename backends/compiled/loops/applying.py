@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..codegen.control import LANE_TIERS, WIDE, each, sweep
+from ..codegen.control import LANE_TIERS, WIDE, for_range, sweep
 from ..codegen.memory import REGISTER_BYTES
 from ..codegen.values import Value, constant, minimum
 from ..formats.stored import Stored
@@ -53,14 +53,14 @@ def apply_recipe(
             streams = tiling.streams.differs(0) & is_aligned
             sweep(count, lambda at, lanes: step(first + at, lanes, streams), tiers)
 
-    with each(0, tile.bands) as band:
+    with for_range(0, tile.bands) as band:
         first_row = band * tiling.block_rows
         rows = minimum(tiling.block_rows, tile.rows - first_row)
         own = run_factors(factors, band, tiling, tile, width, order)
-        with each(0, rows, tiling.fold) as row:
+        with for_range(0, rows, tiling.fold) as row:
             length = minimum(tiling.fold, rows - row) * tile.columns
             if width.walk is Walk.SEGMENTED:
-                with each(0, ceiling(length, tiling.block_columns)) as block:
+                with for_range(0, ceiling(length, tiling.block_columns)) as block:
                     start = block * tiling.block_columns
                     count = minimum(tiling.block_columns, length - start)
                     walk(first_row + row, start, count, own.of_block(block))

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from ..codegen.control import Variable, each, either, sweep
+from ..codegen.control import Variable, for_range, if_else, sweep
 from ..codegen.memory import Memory, scratch
 from ..codegen.values import I1, Value, all_lanes, constant, join
 from ..formats.stored import Stored
-from .frame import Frame, Reached
+from .frame import BoundOperand, Frame
 from .operands import Role
 from .recipe import Blocks, Recipe
 from .tiles import Tile
@@ -27,7 +27,7 @@ def find_factors(recipe: Recipe, frame: Frame, tile: Tile, measured: Memory | No
         ordinary.set(ordinary.get() & all_lanes(mask))
 
     tile = tile.flattened(frame.tiling.dense_blocks.differs(0))
-    with each(0, tile.bands) as band:
+    with for_range(0, tile.bands) as band:
 
         def visit(block: Value, lanes: int) -> None:
             slot = band * tile.blocks + block
@@ -37,7 +37,7 @@ def find_factors(recipe: Recipe, frame: Frame, tile: Tile, measured: Memory | No
                 measure = recipe.measure()
                 assert measure
                 assert measured
-                source = frame.playing(Role.SOURCE)[0].part.dtype
+                source = frame.with_role(Role.SOURCE)[0].part.dtype
                 return Stored(measured.load(slot, lanes).bits, measure.dtype(source))
 
             def read(name: str) -> Stored:
@@ -59,7 +59,9 @@ def find_factors(recipe: Recipe, frame: Frame, tile: Tile, measured: Memory | No
     return Factors(factors, ordinary.get())
 
 
-def _load_entries(operand: Reached, batch: Value, band: Value, block: Value, lanes: int) -> Value:
+def _load_entries(
+    operand: BoundOperand, batch: Value, band: Value, block: Value, lanes: int
+) -> Value:
     if operand.part.role is Role.SINGLE:
         return operand.memory.load().repeat(lanes)
 
@@ -70,4 +72,4 @@ def _load_entries(operand: Reached, batch: Value, band: Value, block: Value, lan
     if lanes == 1 or operand.part.shared_by > 1:
         return one_by_one()
     adjacent = operand.access.column_stride.equals(operand.memory.itemsize)
-    return either(adjacent, lambda: operand.corner(batch, band, block).load(0, lanes), one_by_one)
+    return if_else(adjacent, lambda: operand.corner(batch, band, block).load(0, lanes), one_by_one)

@@ -32,7 +32,7 @@ class Access(NamedTuple, Generic[Word]):
 
 
 @dataclass(frozen=True)
-class Reached:
+class BoundOperand:
     """An operand in the compiled code."""
 
     part: Part
@@ -48,14 +48,14 @@ class Reached:
 @dataclass(frozen=True)
 class Frame:
     tiling: Tiling[Value]
-    operands: Mapping[str, Reached]
+    operands: Mapping[str, BoundOperand]
     constants: Mapping[str, Value]
 
     @property
     def dtypes(self) -> dict[str, DType]:
         return {name: operand.part.dtype for name, operand in self.operands.items()}
 
-    def playing(self, *roles: Role) -> list[Reached]:
+    def with_role(self, *roles: Role) -> list[BoundOperand]:
         return [operand for operand in self.operands.values() if operand.part.role in roles]
 
 
@@ -76,5 +76,5 @@ def read_frame(job: Value, parts: Sequence[Part], constants: Sequence[str]) -> F
             access = Access(*(next(unread) for _ in Access._fields))
             data = words(job).load(position)
             memory = Memory(data, storage_kind(part.dtype), (data + access.low, data + access.high))
-            operands[part.name] = Reached(part, memory, access)
+            operands[part.name] = BoundOperand(part, memory, access)
         return Frame(tiling, operands, {name: next(unread).view(F64) for name in constants})

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..codegen.control import Variable, each, sweep, when
+from ..codegen.control import Variable, for_range, if_then, sweep
 from ..codegen.memory import CACHE_LINE, REGISTER_BYTES, Memory, words
 from ..codegen.values import I8, Value, constant, integer, join, minimum, where
 
@@ -51,23 +51,23 @@ class Gather:
         }
         done = Variable(0)
         for stride, load in loads.items():
-            with when(wide & request.column_stride.equals(stride)):
+            with if_then(wide & request.column_stride.equals(stride)):
                 _by_rows(request, source, window, lanes, load)
                 done.set(1)
-        with when(done.get().equals(0) & request.column_stride.equals(0)):
+        with if_then(done.get().equals(0) & request.column_stride.equals(0)):
             _repeat_along_rows(request, source, window, lanes)
             done.set(1)
         transposed = request.row_stride.equals(size) & wide & (request.rows >= lanes // 2)
-        with when(done.get().equals(0) & transposed):
+        with if_then(done.get().equals(0) & transposed):
             _transpose(request, source, window, lanes)
             done.set(1)
         repeats = request.row_stride.equals(0) & (request.rows > REGISTER_BYTES)
-        with when(done.get().equals(0)):
+        with if_then(done.get().equals(0)):
             rows = where(repeats, REGISTER_BYTES, request.rows)
             _one_by_one(request._replace(rows=rows), source, window)
             # So many rows fill whole registers, and the rest can be copied from them.
             period, copies = rows * request.pitch, window.view(I8)
-            with each(period, request.rows * request.pitch, REGISTER_BYTES) as at:
+            with for_range(period, request.rows * request.pitch, REGISTER_BYTES) as at:
                 copies.store(at, copies.load(at - period, REGISTER_BYTES))
 
 
@@ -86,7 +86,7 @@ def _by_rows(
     lanes: int,
     load: Callable[[Memory, Value], Value],
 ) -> None:
-    with each(0, request.rows) as row, each(0, request.columns, lanes) as column:
+    with for_range(0, request.rows) as row, for_range(0, request.columns, lanes) as column:
         at = minimum(column, request.columns - lanes)
         line = source.after(row * request.row_stride)
         line.after((at + _VECTORS_AHEAD * lanes) * request.column_stride).prefetch(0)
@@ -96,22 +96,22 @@ def _by_rows(
 
 def _repeat_along_rows(request: Request, source: Memory, window: Memory, lanes: int) -> None:
     """What spills past a row is overwritten by the next, or lands in the scratch's padding."""
-    with each(0, request.rows) as row:
+    with for_range(0, request.rows) as row:
         values = source.after(row * request.row_stride).load().repeat(lanes)
-        with each(0, request.columns, lanes) as column:
+        with for_range(0, request.columns, lanes) as column:
             window.after(row * request.pitch).store(column, values)
 
 
 def _transpose(request: Request, source: Memory, window: Memory, lanes: int) -> None:
     """Transpose two squares at a time, one in each half of a register, where shuffles are cheap."""
     side = lanes // 2
-    with each(0, request.columns, lanes) as next_column:
+    with for_range(0, request.columns, lanes) as next_column:
         column = minimum(next_column, request.columns - lanes)
         lines = [source.after((column + k) * request.column_stride) for k in range(lanes)]
-        with each(0, request.rows, side) as next_row:
+        with for_range(0, request.rows, side) as next_row:
             row = minimum(next_row, request.rows - side)
             # The hardware can't foresee so many short streams.
-            with when((next_row * source.itemsize % CACHE_LINE).equals(0)):
+            with if_then((next_row * source.itemsize % CACHE_LINE).equals(0)):
                 for line in lines:
                     line.after(lanes * request.column_stride).prefetch(row)
             loaded = [line.load(row, side) for line in lines]
@@ -144,7 +144,7 @@ def _one_by_one(request: Request, source: Memory, window: Memory) -> None:
     pairs = list(zip(along_rows, down_columns, strict=True))
     inner, inner_from, inner_to = (where(swap, down, along) for along, down in pairs)
     outer, outer_from, outer_to = (where(swap, along, down) for along, down in pairs)
-    with each(0, outer) as line:
+    with for_range(0, outer) as line:
         start, end = source.after(line * outer_from), window.after(line * outer_to)
 
         def copy(first: Value, count: int) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..codegen.control import WIDE, each
+from ..codegen.control import WIDE, for_range
 from ..codegen.values import Value, constant, minimum, where
 
 _STREAMS = 4
@@ -23,7 +23,7 @@ def each_piece(
     pieces, ragged = per_stream * _STREAMS, constant(0)
     if may_overlap is not None:
         ragged = where(may_overlap & (length > WIDE), length % WIDE, 0)
-    with each(0, pieces + 1 + minimum(ragged, 1)) as piece:
+    with for_range(0, pieces + 1 + minimum(ragged, 1)) as piece:
         in_turn = piece % _STREAMS * per_stream + piece // _STREAMS
         start = where(piece < pieces, in_turn, pieces) * size
         count = where(piece < pieces, size, length - ragged - start)

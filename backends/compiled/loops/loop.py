@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from ..codegen.control import each, when
+from ..codegen.control import for_range, if_then
 from ..codegen.memory import fence, large_scratch
 from ..codegen.values import Value
 from .applying import apply_recipe
@@ -36,16 +36,16 @@ class Loop:
             walked = tile.flattened(tiling.flat.differs(0))
             measured = measure_tile(measure, sources[0], walked, tiling, width) if measure else None
             factors = find_factors(self.recipe, frame, tile, measured)
-            for target in frame.playing(Role.TARGET):
+            for target in frame.with_role(Role.TARGET):
                 results = rows_in_place(target, tile)
                 apply_recipe(self.recipe, frame, walked, self.width, sources, results, factors)
 
         with ExitStack() as spaces:
             windows = []
-            for source in frame.playing(Role.SOURCE, Role.ROW_VALUE):
+            for source in frame.with_role(Role.SOURCE, Role.ROW_VALUE):
                 space = large_scratch(source.memory.kind, source.access.window_size)
                 windows.append(Window(source, spaces.enter_context(space)))
-            with each(first_task, end_task) as task:
+            with for_range(first_task, end_task) as task:
                 for_tiles_of(task + tiling.skipped_tasks, frame, width, visit)
-        with when(tiling.streams.differs(0)):
+        with if_then(tiling.streams.differs(0)):
             fence()

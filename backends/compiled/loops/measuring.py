@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..codegen.control import Variable, each, sweep, when
+from ..codegen.control import Variable, for_range, if_then, sweep
 from ..codegen.function import in_prologue
 from ..codegen.memory import Memory, scratch
 from ..codegen.values import (
@@ -51,7 +51,7 @@ def measure_tile(
 
     take(measure)
     if careful := measure.careful(x.part.dtype):
-        with when(~_are_finite(measured, tile.bands * tile.blocks), likely=False):
+        with if_then(~_are_finite(measured, tile.bands * tile.blocks), likely=False):
             take(careful)
     return measured
 
@@ -61,7 +61,7 @@ def _are_finite(sums: Memory, count: Value) -> Value:
     lanes = 16
     total = Variable(constant(0, sums.kind, lanes))
     sums.store(count, total.get())
-    with each(0, count, lanes) as at:
+    with for_range(0, count, lanes) as at:
         total.set(total.get() + sums.load(at, lanes))
     return all_lanes(is_finite(total.get()))
 
@@ -70,11 +70,11 @@ def _measure_narrow(
     measure: Measure, x: Rows, tile: Tile, tiling: Tiling[Value], width: int, measured: Memory
 ) -> None:
     """Blocks of a few columns, one block in each lane."""
-    with each(0, tile.bands) as band:
+    with for_range(0, tile.bands) as band:
         totals, first_row = measured.at(band * tile.blocks), band * tiling.block_rows
-        with each(0, tile.blocks, _COLUMNS_AT_ONCE) as at:
+        with for_range(0, tile.blocks, _COLUMNS_AT_ONCE) as at:
             totals.store(at, constant(0, totals.kind, _COLUMNS_AT_ONCE))
-        with each(first_row, minimum(first_row + tiling.block_rows, tile.rows)) as row:
+        with for_range(first_row, minimum(first_row + tiling.block_rows, tile.rows)) as row:
             line, whole_blocks = x.row(row), tile.columns // width
 
             def add(block: Value, parts: list[Value]) -> None:
@@ -86,7 +86,7 @@ def _measure_narrow(
                 add(block, _columns_of(bits, width))
 
             sweep(whole_blocks, add_blocks, (16, 1))
-            with each(whole_blocks * width, tile.columns) as column:
+            with for_range(whole_blocks * width, tile.columns) as column:
                 add(whole_blocks, [line.load(column, 1).bits])
 
 
@@ -103,10 +103,10 @@ def _measure_columns(
 ) -> None:
     """Blocks one column wide. Rows that are folded into one run are added up apart, then merged."""
     kind, fold = measure.kind(x.part.dtype), tiling.fold
-    with each(0, tile.bands) as band:
+    with for_range(0, tile.bands) as band:
         totals, first_row = measured.at(band * tile.columns), band * tiling.block_rows
         rows, run = minimum(tiling.block_rows, tile.rows - first_row), fold * tile.columns
-        with each(0, run, _COLUMNS_AT_ONCE) as at:
+        with for_range(0, run, _COLUMNS_AT_ONCE) as at:
             totals.store(at, constant(0, kind, _COLUMNS_AT_ONCE))
 
         step = _ROWS_AT_ONCE * fold
@@ -123,20 +123,20 @@ def _measure_columns(
 
             sweep(length, add)
 
-        with each(0, apart, fold) as row:
+        with for_range(0, apart, fold) as row:
             add_runs(row, _ROWS_AT_ONCE, run)
-        with each(in_steps, rows, fold) as row:
+        with for_range(in_steps, rows, fold) as row:
             add_runs(row, 1, minimum(fold, rows - row) * tile.columns)
-        with when(fold > 1):
+        with if_then(fold > 1):
             _merge_folds(measure, totals, tile.columns, fold)
 
 
 def _merge_folds(measure: Measure, totals: Memory, columns: Value, fold: Value) -> None:
     lanes = 8
-    with each(0, columns, lanes) as at:
+    with for_range(0, columns, lanes) as at:
         first = totals.load(at, lanes)
         total = Variable(first)
-        with each(1, fold) as row:
+        with for_range(1, fold) as row:
             total.set(measure.combine(total.get(), totals.load(row * columns + at, lanes)))
         # Lanes past the last column belong to the second row of the fold, and are not yet merged.
         inside = lane_numbers(I32, lanes) < (columns - at).to(I32)
@@ -150,10 +150,10 @@ def _measure_wide(
     kind = measure.kind(x.part.dtype)
     lanes = 16 if kind == I16 else 8
     partials = scratch(kind, tiling.most_blocks, lanes)
-    with each(0, tile.bands) as band:
+    with for_range(0, tile.bands) as band:
         first_row, slots = band * tiling.block_rows, partials.at(band * tile.blocks * lanes)
         rows = minimum(tiling.block_rows, tile.rows - first_row)
-        with each(0, rows, tiling.fold) as row:
+        with for_range(0, rows, tiling.fold) as row:
             length = minimum(tiling.fold, rows - row) * tile.columns
             _condense_run(
                 _Run(measure, x.row(first_row + row), length, lanes, tiling.interleaves),
@@ -162,7 +162,7 @@ def _measure_wide(
                 row,
             )
 
-    with each(0, tile.bands * tile.blocks, _BLOCKS_FINISHED_AT_ONCE) as at:
+    with for_range(0, tile.bands * tile.blocks, _BLOCKS_FINISHED_AT_ONCE) as at:
         vectors = [partials.load((at + k) * lanes, lanes) for k in range(_BLOCKS_FINISHED_AT_ONCE)]
         measured.store(at, _finish(measure, vectors))
 
@@ -180,16 +180,16 @@ def _condense_run(run: _Run, width: Index, slots: Memory, row: Value) -> None:
     def condense(block: Value, count: Index) -> None:
         at = block * run.lanes
         partial = Variable(_condense(run, block * width, count))
-        with when(row > 0):
+        with if_then(row > 0):
             partial.set(run.measure.combine(partial.get(), slots.load(at, run.lanes)))
         slots.store(at, partial.get())
 
     known = constant(0)
     if isinstance(width, int):
         known = run.length // width
-        with each(0, known) as block:
+        with for_range(0, known) as block:
             condense(block, width)
-    with each(known, ceiling(run.length, width)) as block:
+    with for_range(known, ceiling(run.length, width)) as block:
         condense(block, minimum(run.length - block * width, width))
 
 
@@ -214,14 +214,14 @@ def _condense(run: _Run, start: Value, count: Index) -> Value:
 
         sweep(length, add_next, (at_once, lanes * 4, lanes))
     first, end = start + (count & -lanes), start + count
-    with when((first < end) & (run.length >= lanes)):
+    with if_then((first < end) & (run.length >= lanes)):
         # Load a whole vector from inside the run, and blank what belongs to other blocks.
         at = minimum(first, run.length - lanes)
         bits = x.load(at, lanes).bits
         lane = lane_numbers(bits.kind, lanes)
         inside = (lane >= (first - at).to(bits.kind)) & (lane < (end - at).to(bits.kind))
         add(Stored(where(inside, bits, 0), x.part.dtype))
-    with when(run.length < lanes), each(first, end) as at:
+    with if_then(run.length < lanes), for_range(first, end) as at:
         bits = x.load(at, 1).bits
         add(Stored(where(lane_numbers(bits.kind, lanes).equals(0), bits, 0), x.part.dtype))
     return total.get()

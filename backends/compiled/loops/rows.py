@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from ..codegen.control import WIDE, Variable, when
+from ..codegen.control import WIDE, Variable, if_then
 from ..codegen.memory import CACHE_LINE, Memory, choose, scratch
 from ..codegen.values import I8, I16, I64, Index, Value, call, constant, where, word
 from ..formats.stored import Stored
-from .frame import Reached
+from .frame import BoundOperand
 from .gather import Request, every_other
 from .operands import Part, Role
 from .tiles import Tile
@@ -62,13 +62,13 @@ class Rows:
         elif streams is None:
             self.memory.store(position, bits)
         else:
-            with when(streams):
+            with if_then(streams):
                 self.memory.stream(position, bits)
-            with when(~streams):
+            with if_then(~streams):
                 self.memory.store(position, bits)
 
 
-def rows_in_place(operand: Reached, tile: Tile) -> Rows:
+def rows_in_place(operand: BoundOperand, tile: Tile) -> Rows:
     column = tile.column >> 1 if operand.part.packed else tile.column
     corner = operand.corner(tile.batch, tile.row, column)
     return Rows(operand.part, corner, operand.access.row_stride, operand.access.ahead)
@@ -77,7 +77,7 @@ def rows_in_place(operand: Reached, tile: Tile) -> Rows:
 class Window:
     """Gives the rows of a source's tiles, gathered into scratch if they aren't side by side."""
 
-    def __init__(self, operand: Reached, space: Memory) -> None:
+    def __init__(self, operand: BoundOperand, space: Memory) -> None:
         self._operand = operand
         self._space = space
         self._request = scratch(I64, len(Request._fields))
@@ -93,7 +93,7 @@ class Window:
         columns = tile.columns >> 1 if direct.part.packed else tile.columns
         held = origin.address.equals(self._held_address.get())
         held &= (tile.rows <= self._held_rows.get()) & (columns <= self._held_columns.get())
-        with when(gathers & ~held):
+        with if_then(gathers & ~held):
             request = Request(
                 origin.address,
                 access.row_stride,

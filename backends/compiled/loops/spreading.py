@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..codegen.control import WIDE, each, when
+from ..codegen.control import WIDE, for_range, if_then
 from ..codegen.memory import Memory, choose, scratch
 from ..codegen.values import I1, Order, Value, constant
 from ..formats.stored import best_order
@@ -75,20 +75,24 @@ def _by_element(factors: Memory, tiling: Tiling[Value], tile: Tile, width: Width
     # Each store may spill over its end, where the next one starts.
     if width.columns != 1:
         columns = width.columns or tiling.block_columns
-        with each(0, tile.blocks) as block:
+        with for_range(0, tile.blocks) as block:
             copies = factors.load(block).repeat(lanes)
-            with each(0, columns, lanes) as at:
+            with for_range(0, columns, lanes) as at:
                 spread.store(block * columns + at, copies)
         factors = spread
     folds = tiling.fold > 1
     first = int(width.columns != 1)
-    with when(folds), each(first, tiling.fold) as row, each(0, tile.columns, lanes) as at:
+    with (
+        if_then(folds),
+        for_range(first, tiling.fold) as row,
+        for_range(0, tile.columns, lanes) as at,
+    ):
         spread.store(row * tile.columns + at, factors.load(at, lanes))
     return choose(folds, spread, factors)
 
 
 def _reordered(factors: Memory, tiling: Tiling[Value], tile: Tile, order: Order) -> Memory:
     copy = scratch(factors.kind, tiling.longest_run)
-    with each(0, tiling.fold * tile.columns & -WIDE, WIDE) as at:
+    with for_range(0, tiling.fold * tile.columns & -WIDE, WIDE) as at:
         copy.store(at, factors.load(at, WIDE).arranged(order).unordered)
     return copy

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..codegen.control import Variable, as_long_as, each, when
+from ..codegen.control import Variable, for_range, if_then, while_loop
 from ..codegen.values import F32, Index, Value, constant, maximum, minimum, where
 from .frame import Frame
 from .operands import Role
@@ -57,16 +57,16 @@ def for_tiles_of(task: Value, frame: Frame, width: Index, visit: Callable[[Tile]
         row = band_row + skipped_rows
         end_row = minimum(end_row, band_row + (end_band - band) * tiling.block_rows)
         rows = minimum(tiling.tile_rows, end_row - row)
-        with when(rows > 0):
+        with if_then(rows > 0):
             bands = ceiling(rows, tiling.block_rows)
             visit(Tile(batch, row, column, rows, columns, band, block, bands, blocks))
 
-    if not frame.playing(Role.GROUP_ENDS):
+    if not frame.with_role(Role.GROUP_ENDS):
         visit_rows(first_band, first_band * tiling.block_rows, tiling.rows)
         return
     next_group = Variable(_group_of(first_band, frame))
     # The band after the last is where one more group would start.
-    with as_long_as(lambda: _start_band(next_group.get(), frame) < end_band):
+    with while_loop(lambda: _start_band(next_group.get(), frame) < end_band):
         group = next_group.get()
         next_group.set(group + 1)
         start_row, end_row = _start_row(group, frame), _start_row(group + 1, frame)
@@ -74,12 +74,12 @@ def for_tiles_of(task: Value, frame: Frame, width: Index, visit: Callable[[Tile]
         band = maximum(first_band, own_band)
         visit_rows(band, start_row + (band - own_band) * tiling.block_rows, end_row)
         unused_band = maximum(band, own_band + ceiling(end_row - start_row, tiling.block_rows))
-        with each(unused_band, minimum(end_band, _start_band(group + 1, frame))) as padding:
+        with for_range(unused_band, minimum(end_band, _start_band(group + 1, frame))) as padding:
             _fill_padding(frame, batch, padding, block, blocks)
 
 
 def _start_row(group: Value, frame: Frame) -> Value:
-    ends = frame.playing(Role.GROUP_ENDS)[0].memory
+    ends = frame.with_role(Role.GROUP_ENDS)[0].memory
     return where(group > 0, ends.load(maximum(group - 1, 0)), 0)
 
 
@@ -89,7 +89,7 @@ def _start_band(group: Value, frame: Frame) -> Value:
 
 def _group_of(band: Value, frame: Frame) -> Value:
     low, high = Variable(0), Variable(frame.tiling.groups - 1)
-    with as_long_as(lambda: low.get() < high.get()):
+    with while_loop(lambda: low.get() < high.get()):
         middle = (low.get() + high.get() + 1) >> 1
         reached = _start_band(middle, frame) <= band
         low.set(where(reached, middle, low.get()))
@@ -99,7 +99,7 @@ def _group_of(band: Value, frame: Frame) -> Value:
 
 def _fill_padding(frame: Frame, batch: Value, band: Value, block: Value, blocks: Value) -> None:
     """Put 1.0 in a band that no group uses, of each per-block output, which is float32."""
-    for output in frame.playing(Role.BLOCK_RESULT):
+    for output in frame.with_role(Role.BLOCK_RESULT):
         entries = output.corner(batch, band, block)
-        with each(0, blocks) as index:
+        with for_range(0, blocks) as index:
             entries.store(index, constant(1, F32).bits)

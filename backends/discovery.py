@@ -1,0 +1,10 @@
+"""Imports the kernel modules of a back end, so that a new one needs no entry in a list."""
+
+import pkgutil
+import sys
+from importlib import import_module
+
+
+def import_submodules(package: str) -> None:
+    for module in pkgutil.iter_modules(sys.modules[package].__path__):
+        import_module(f"{package}.{module.name}")

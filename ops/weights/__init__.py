@@ -1,0 +1,3 @@
+"""Ops that prepare weights for a checkpoint."""
+
+__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""Running a call: its arguments, selection, plan, outputs and verification."""

@@ -1,0 +1,87 @@
+"""Selection in words: `explain`, and the error for a call that nothing can run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..core.dtypes import dtype_name
+from ..core.errors import KernelNotFoundError
+from ..device import scope
+from ..device.devices import Device, host
+from ..kernel import table
+from ..kernel.plugins import backend_names, is_built_in, load_failure
+from ..op.inference import Call, infer
+from ..op.schema import schema_of
+from .arguments import bind_tensors, read_arguments
+from .selection import Selection, select
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """Who would run a call on the `device` asked for, and why the others won't."""
+
+    call: Call
+    device: Device
+    selection: Selection
+
+    @property
+    def backend(self) -> str | None:
+        """The back end that would run the call; None if it would raise."""
+        return self.selection.backend if self.selection.found else None
+
+    @property
+    def fallback(self) -> str | None:
+        return self.selection.fallback
+
+    def __repr__(self) -> str:
+        call, selection = self.call, self.selection
+        inputs = ", ".join(f"{name}: {spec}" for name, spec in call.inputs.items())
+        outputs = ", ".join(map(str, call.outputs))
+        lines = [f"{call.schema.name}({inputs}) -> {outputs} on {self.device}"]
+        lines += [f"  not {each.candidate}: {each.reason}" for each in selection.refusals]
+        verb = f"falls back to {selection.device}, and runs" if selection.fallback else "runs"
+        if selection.kernel:
+            lines.append(f"  {verb} on {selection.backend} ({selection.kernel.source})")
+        elif selection.parts is not None:
+            lines.append(f"  {verb} as a decomposition into {', '.join(selection.parts)}")
+        else:
+            lines.append("  nothing can run it: the call would raise KernelNotFoundError")
+        return "\n".join(lines)
+
+
+def explain(op: Any, /, *tensors: Any, device: Any = None, **attrs: Any) -> Explanation:
+    """Say who would run a call, without running it. A Spec may stand in for any tensor."""
+    schema = schema_of(op)
+    attrs.pop("out", None)
+    tensors, attrs = bind_tensors(schema, tensors, attrs)
+    arguments = read_arguments(schema, tensors, attrs)
+    here = scope.current.get()
+    call = infer(schema, arguments.layouts(), attrs)
+    target = arguments.place(device, here)
+    return Explanation(call, target, select(call, target, scope.settings(here)))
+
+
+def not_found(call: Call, device: Device, selection: Selection) -> KernelNotFoundError:
+    """The key, what the back end does have, who has this key, and the fix."""
+    op, dtype = call.schema.name, dtype_name(call.dtype)
+    backend = host.reference if device.backend == host.name else device.backend
+    offered = ", ".join(dtype_name(kernel.dtype) for kernel in table.kernels_of(backend, op))
+    having = [name for name in _loaded_backends() if table.find_kernel(op, name, call.dtype)]
+    fix = f"register one with oy.register_kernel({op!r}, {backend!r}, [{dtype!r}])"
+    if table.own_kernel((op, backend, call.dtype)):
+        fix = f"{fix.removesuffix(')')}, replace=True)"
+    if select(call, Device(host.name), scope.NEUTRAL).found:
+        way = f"device={host.name!r}" if device.is_host else "fallback='allow'"
+        fix = f"use {way}, or {fix}"
+    return KernelNotFoundError(
+        f"{op}: no kernel runs ({op}, {device.backend}, {dtype}).\n"
+        f"  Why: {'; '.join(refusal.reason for refusal in selection.refusals)}.\n"
+        f"  {backend} has {op} for: {offered or 'no dtype'}.\n"
+        f"  Back ends with {op} for {dtype}: {', '.join(having) or 'none'}.\n"
+        f"  Fix: {fix}."
+    )
+
+
+def _loaded_backends() -> list[str]:
+    """Ours are loaded for the occasion; a missing kernel is no reason to import plug-ins."""
+    ours = [name for name in backend_names() if is_built_in(name) or name in table.backends]
+    return [name for name in ours if load_failure(name) is None]

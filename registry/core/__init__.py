@@ -1,0 +1,1 @@
+"""What every other folder needs: errors, dtypes, Specs, fork safety and the plan cache."""

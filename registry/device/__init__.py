@@ -1,0 +1,1 @@
+"""Placement: devices, scopes, streams and arrays in a device's memory."""

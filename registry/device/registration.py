@@ -1,0 +1,154 @@
+"""Adding kernels and back ends to the table, and listing what it holds."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from types import CodeType
+from typing import Any, Unpack, overload
+from weakref import WeakKeyDictionary
+
+from ..core.dtypes import as_dtype
+from ..core.errors import DeviceError, RegistrationError, user_frame
+from ..core.functions import Function
+from ..core.origin import has_same_origin
+from ..kernel import table
+from ..kernel.backend import Backend, backend_name
+from ..kernel.kernel import Kernel, KernelOptions, make_kernels
+from ..kernel.plugins import (
+    backend_names,
+    check_backend_object,
+    get_backend,
+    load_failure,
+    working_backends,
+)
+from ..kernel.runtime import Runtime
+from ..kernel.table import Registration
+from ..op.schema import schema_of
+from .devices import host
+
+# The code that registered each kernel, to tell a second definition from a second run.
+_sites: WeakKeyDictionary[Kernel, CodeType] = WeakKeyDictionary()
+
+
+@overload
+def register_kernel(
+    op: Any, backend: str, dtypes: Any, *, replace: bool = False, **options: Unpack[KernelOptions]
+) -> Callable[[Function], Function]: ...
+
+
+@overload
+def register_kernel(
+    op: Any,
+    backend: str,
+    dtypes: Any,
+    function: Callable[..., Any],
+    *,
+    replace: bool = False,
+    **options: Unpack[KernelOptions],
+) -> Registration: ...
+
+
+def register_kernel(
+    op: Any,
+    backend: str,
+    dtypes: Any,
+    function: Callable[..., Any] | None = None,
+    *,
+    replace: bool = False,
+    **options: Unpack[KernelOptions],
+) -> Any:
+    """Register a kernel: as a decorator, or with `function`, which returns a handle to undo it.
+
+    The kernel takes the op's tensors, then the attributes that it implements. It returns its
+    result, or fills a parameter called `out`. A call that sets anything else is declined.
+
+    - `limits` maps an attribute to its allowed values, or a tensor or output to allowed dtypes.
+    - `supports(*specs, **attrs)` returns a reason to decline a call, or None.
+    - A `staged` kernel gets Layouts and Specs once per plan, and returns the function that does
+      the work, which takes the tensors that are present and then the outputs.
+    - `tolerance` and `expected_failure` tell the conformance kit what to excuse.
+    - `replace` covers a kernel that has the same key, until this one is undone.
+    """
+    name, target = schema_of(op).name, _kernel_backend(backend)
+
+    def register(function: Callable[..., Any]) -> Registration:
+        new = make_kernels(name, target, dtypes, function, **options)
+        site = user_frame()[0].f_code
+        with table.changing():
+            keys = {kernel.key for kernel in new}
+            rivals = table.all_kernels(lambda old: old.key in keys)
+            stale = [old for old in rivals if _is_earlier_run(old, function, site)]
+            if not replace:
+                table.refuse_duplicates(new, ignoring=stale)
+            registration = table.add_kernels(new, over_others=True)
+            table.remove_kernels(stale)
+            _sites.update(dict.fromkeys(new, site))
+        return registration
+
+    def decorate(function: Function) -> Function:
+        register(function)
+        return function
+
+    return decorate if function is None else register(function)
+
+
+def _kernel_backend(text: str) -> str:
+    name = backend_name(text)
+    if name == host.name:
+        raise DeviceError(f"{name!r} is a device; its back ends are {' and '.join(host.backends)}")
+    return get_backend(name).name
+
+
+def _is_earlier_run(old: Kernel, function: Any, site: CodeType) -> bool:
+    """Whether `old` came from an earlier run of the top-level definition of `function`."""
+    if old not in _sites:
+        return False
+    before, now = inspect.unwrap(old.function), inspect.unwrap(function)
+    if not has_same_origin(before, now) or "<" in now.__qualname__:
+        return False
+    # One run of a file that uses a name twice holds two definitions.
+    return _sites[old] is not site or (before is not now and before.__code__ is now.__code__)
+
+
+def register_backend(
+    backend: str | Backend,
+    *,
+    runtime: Runtime | None = None,
+    inherits: str | None = None,
+    exclude: Iterable[Any] = (),
+    replace: bool = False,
+) -> Registration:
+    """Add a back end to this process, as a `Backend` or by that class's arguments.
+
+    `replace` withdraws a back end of the same name first, with its kernels.
+    """
+    if not isinstance(backend, Backend):
+        backend = Backend(backend, runtime=runtime, inherits=inherits, exclude=exclude)
+    elif runtime or inherits or exclude:
+        raise TypeError("A Backend object has its own runtime, inherits and exclude")
+    if backend.name in (host.name, *host.backends):
+        raise RegistrationError(f"The name {backend.name!r} belongs to the host")
+    if backend.name in backend_names() and not replace:
+        raise RegistrationError(
+            f"There is a back end {backend.name!r} already; pass replace=True to start it afresh"
+        )
+    check_backend_object(backend)
+    with table.changing():
+        table.refuse_duplicates(backend.declared, ignoring=table.kernels_of(backend.name))
+        if replace and backend.name in table.backends:
+            table.remove_backend(table.backends[backend.name])
+        return table.add_backend(backend)
+
+
+def kernels(op: Any = None, backend: str | None = None, dtype: Any = None) -> list[Kernel]:
+    """The kernels that match, inherited ones included. Without `backend`, loads every plug-in."""
+    name = None if op is None else schema_of(op).name
+    wanted = None if dtype is None else as_dtype(dtype)
+    if backend is None:
+        backends = working_backends()
+    elif backend_name(backend) == host.name:
+        backends = [each for each in host.backends if load_failure(each) is None]
+    else:
+        backends = [get_backend(backend_name(backend)).name]
+    found = [kernel for each in backends for kernel in table.kernels_of(each, name)]
+    matching = [kernel for kernel in found if wanted is None or kernel.dtype == wanted]
+    return sorted(matching, key=lambda kernel: kernel.op)

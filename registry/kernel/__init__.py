@@ -1,0 +1,1 @@
+"""Implementations: kernels, runtimes, back ends with their table, and plug-ins."""

@@ -1,0 +1,1 @@
+"""What an op means: its schema, inference, decomposition, error bound and samples."""

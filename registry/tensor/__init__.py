@@ -1,0 +1,1 @@
+"""Moving data: allocation, DLPack, literals and transfers."""

@@ -1,0 +1,1 @@
+"""Records of calls and copies, and the formats that they are shown in."""

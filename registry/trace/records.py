@@ -1,0 +1,47 @@
+"""What a trace holds: one record for each call, and one for each copy."""
+
+import threading
+import time
+from dataclasses import dataclass, field
+
+from ..core.dtypes import DType
+from ..core.spec import Spec
+from ..device.devices import Device
+
+
+@dataclass(kw_only=True)
+class Span:
+    """Time that the host spent, in seconds. A device may do the work later."""
+
+    start: float = field(default_factory=time.perf_counter, repr=False)
+    seconds: float = field(default=0.0, repr=False)
+    thread: int = field(default_factory=threading.get_native_id, repr=False)
+
+
+@dataclass
+class CallRecord(Span):
+    """One call: the `device` that was asked for, and the `backend` that ran it.
+
+    `fallback` is the reason if that was the host's. A call that is `decomposed` is followed by
+    its parts, whose `depth` is one more. `bytes_copied` leaves out what its parts copied.
+    """
+
+    op: str
+    device: Device
+    backend: str
+    dtype: DType
+    inputs: tuple[Spec, ...]
+    fallback: str | None
+    decomposed: bool
+    depth: int
+    bytes_copied: int = 0
+
+
+@dataclass
+class CopyRecord(Span):
+    """One copy, "to_device" or "to_host". `op` names the call that needed it, if one did."""
+
+    direction: str
+    device: Device
+    nbytes: int
+    op: str | None

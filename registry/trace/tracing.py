@@ -1,0 +1,106 @@
+"""`trace`: records the calls and copies of a block."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from ..call.selection import Selection
+from ..core.acceleration import Plan
+from ..device.devices import Device
+from ..device.scope import Scope, current, entered
+from ..op.inference import Call
+from .records import CallRecord, CopyRecord
+from .trace_formats import chrome_trace, summary_table
+
+
+class Trace:
+    """The `calls` and `copies` of a block, in the order they began. It prints as a table."""
+
+    def __init__(self) -> None:
+        self.calls: list[CallRecord] = []
+        self.copies: list[CopyRecord] = []
+        self.recording = True
+
+    @property
+    def fallbacks(self) -> list[CallRecord]:
+        """The calls that ran on the host in place of their device."""
+        return [call for call in self.calls if call.fallback]
+
+    @property
+    def bytes_copied(self) -> int:
+        """The bytes that crossed between the host and devices, in either direction."""
+        return sum(copy.nbytes for copy in self.copies)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file in Chrome's trace format, which Perfetto opens."""
+        import json  # kept out of `import opyard`
+
+        text = json.dumps(chrome_trace(self.calls, self.copies))
+        with open(path, "w", encoding="utf-8") as file:
+            file.write(text)
+
+    def __repr__(self) -> str:
+        return summary_table(self.calls, self.copies)
+
+
+_traces: ContextVar[tuple[Trace, ...]] = ContextVar("opyard traces", default=())
+_running: ContextVar[CallRecord | None] = ContextVar("opyard traced call", default=None)
+
+
+@contextmanager
+def trace() -> Iterator[Trace]:
+    """Record what a block runs and copies, in this thread or task and the tasks that it starts."""
+    log = Trace()
+    token = _traces.set((*_traces.get(), log))
+    try:
+        with entered(Scope(traced=True)):
+            yield log
+    finally:
+        log.recording = False  # a task that was started inside may go on
+        _traces.reset(token)
+
+
+def traced(call: Call, device: Device, selection: Selection, plan: Plan) -> Plan:
+    """The plan, recorded each time that it runs."""
+    op, backend, dtype = call.schema.name, selection.backend, call.dtype
+    inputs, decomposed = tuple(call.inputs.values()), selection.kernel is None
+
+    def record_and_run(tensors: tuple[Any, ...], out: Any) -> Any:
+        outer = _running.get()
+        depth = outer.depth + 1 if outer else 0
+        record = CallRecord(
+            op, device, backend, dtype, inputs, selection.fallback, decomposed, depth
+        )
+        for log in _recording():
+            log.calls.append(record)
+        try:
+            _running.set(record)
+            return plan(tensors, out)
+        finally:
+            record.seconds = time.perf_counter() - record.start
+            _running.set(outer)
+
+    return record_and_run
+
+
+@contextmanager
+def copying(direction: str, device: Device, nbytes: int) -> Iterator[None]:
+    """Record the copy that the block makes, unless it fails."""
+    if not current.get().traced:
+        yield
+        return
+    call = _running.get()
+    record = CopyRecord(direction, device, nbytes, call.op if call else None)
+    yield
+    record.seconds = time.perf_counter() - record.start
+    if call:
+        call.bytes_copied += nbytes
+    for log in _recording():
+        log.copies.append(record)
+
+
+def _recording() -> list[Trace]:
+    return [log for log in _traces.get() if log.recording]
