@@ -6,7 +6,8 @@ VENV ?= .venv
 ARGS ?=
 
 BIN := $(VENV)/bin
-INTEROP := .venv-interop
+# The tests that need PyTorch and other large packages share this environment.
+FRAMEWORKS := .venv-frameworks
 OLDEST := .venv-oldest
 PIP := -m pip install --quiet --disable-pip-version-check
 
@@ -39,8 +40,8 @@ ifeq ($(shell uname -m),x86_64)
 		$(BIN)/python -m pytest tests/compiled/test_shortcuts.py
 endif
 
-test-interop: $(INTEROP)/.installed ## Test with PyTorch, JAX, Paddle and Dask
-	$(INTEROP)/bin/python -m pytest tests/interop $(ARGS)
+test-interop: $(FRAMEWORKS)/.for-interop ## Test with PyTorch, JAX, Paddle and Dask
+	$(FRAMEWORKS)/bin/python -m pytest tests/interop $(ARGS)
 
 # The plug-in gets an environment of its own, so that it adds no device to the other tests.
 test-opencl: $(VENV)/.with-dev ## Install, type-check and test the OpenCL example
@@ -77,9 +78,13 @@ $(VENV)/.with-%: $(VENV)/.installed
 	$(BIN)/python $(PIP) --editable ".[$*]"
 	touch $@
 
-$(INTEROP)/.installed: pyproject.toml tests/interop/requirements.txt
-	$(PYTHON) -m venv $(INTEROP)
-	$(INTEROP)/bin/python $(PIP) --editable ".[test]" --requirement tests/interop/requirements.txt
+$(FRAMEWORKS)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(FRAMEWORKS)
+	$(FRAMEWORKS)/bin/python $(PIP) --editable ".[test,hub]" torch==2.13.0
+	touch $@
+
+$(FRAMEWORKS)/.for-%: tests/%/requirements.txt $(FRAMEWORKS)/.installed
+	$(FRAMEWORKS)/bin/python $(PIP) --requirement $<
 	touch $@
 
 $(OLDEST)/.installed: $(VENV)/.with-dev
@@ -87,4 +92,4 @@ $(OLDEST)/.installed: $(VENV)/.with-dev
 	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --editable ".[test]"
 	touch $@
 
--include benchmarks/bench.mk
+-include benchmarks/bench.mk $(wildcard tests/*/*.mk)

@@ -9,8 +9,8 @@ from typing import Any
 
 from ..testing import KernelResult, check_backend, junit_xml
 from ..testing.report import kernel_name
+from ..writing import check_output, whole_file
 from .display import print_json, print_text, tracked
-from .writing import check_output, whole_file
 
 
 def run(options: Namespace) -> int:

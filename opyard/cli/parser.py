@@ -4,6 +4,8 @@ from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+from .convert_options import add_convert_options
+
 _EXPLAIN = """\
 Give each tensor as DTYPE[SHAPE] or as a number, in order or as NAME=..., and each attribute as
 NAME=VALUE. The exit status is 1 if nothing can run the call.
@@ -63,6 +65,7 @@ def _build_parser() -> ArgumentParser:
         ("run", "run an op on tensors from files", _RUN, _run),
         ("check", "test a back end's kernels against the reference", _CHECK, _check),
         ("vectors", "export an op's test inputs and reference outputs", _VECTORS, _vectors),
+        ("convert", "write a model's checkpoint in another format", None, add_convert_options),
     ]
     for name, summary, epilog, add_arguments in declarations:
         command = commands.add_parser(

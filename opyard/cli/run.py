@@ -12,10 +12,10 @@ from ..registry import Array, FallbackWarning, Spec, as_dtype, dispatch, explain
 from ..registry.core.dtypes import hifloat8
 from ..registry.op.schema import schema_of
 from ..registry.tensor.interop import as_host_array
+from ..writing import check_output
 from .arguments import read_call
 from .display import print_json, print_text
 from .tensor_files import TensorFile, check_room, split_key, write_tensors
-from .writing import check_output
 
 
 def run(options: Namespace) -> int:

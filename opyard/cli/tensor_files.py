@@ -7,9 +7,9 @@ from typing import BinaryIO, NamedTuple
 
 from ..registry import Array
 from ..registry.core.errors import nearest
+from ..writing import whole_file
 from . import numpy_files, safetensors_files
 from .text import some_of
-from .writing import whole_file
 
 
 class Format(NamedTuple):

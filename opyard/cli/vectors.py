@@ -14,8 +14,8 @@ from ..testing import Case, cases_for
 from ..testing.checking import chosen_kernels
 from ..testing.report import kernel_name
 from ..testing.trial import UncheckableError, reference_outputs
+from ..writing import whole_folder
 from .display import print_json, print_text, to_json, tracked
-from .writing import whole_folder
 
 MANIFEST_VERSION = 1
 
