@@ -77,7 +77,11 @@ class OpenCL(oy.Runtime):
     """Every OpenCL device that has exact float32 and float64 arithmetic."""
 
     def __init__(self) -> None:
-        found = [device for platform in cl.get_platforms() for device in platform.get_devices()]
+        try:
+            platforms = cl.get_platforms()
+        except cl.LogicError as error:
+            raise OSError("no OpenCL driver is installed; see opyard-opencl's README") from error
+        found = [device for platform in platforms for device in platform.get_devices()]
         self.devices = [Device(device) for device in found if _is_exact(device)]
         if not self.devices:
             raise OSError(
