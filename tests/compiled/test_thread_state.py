@@ -12,12 +12,12 @@ def test_strided_input_on_a_small_stack():
     import threading
 
     x = np.arange(1 << 20, dtype=np.float32).reshape(1024, 1024).T
-    results = [ops.multiply(x[:64], x[:64])]  # compiling needs a full stack
+    results = []
     threading.stack_size(256 << 10)
     thread = threading.Thread(target=lambda: results.append(ops.multiply(x, x, device="numba")))
     thread.start()
     thread.join()
-    print(np.array_equal(results[1], x * x))
+    print(np.array_equal(results[0], x * x))
     """
     assert run_python(source).stdout == "True\n"
 

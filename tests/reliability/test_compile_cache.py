@@ -1,4 +1,4 @@
-"""Whatever state Numba's cache on disk is in, the result is right."""
+"""Whatever state the cache of compiled code is in, the result is right."""
 
 import os
 import shutil
@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from opyard.backends.compiled.codegen import disk_cache
 from tests.processes import ROOT, environment, run
 
 PROGRAM = """
@@ -16,6 +17,12 @@ from opyard import ops
 print(ops.multiply(np.float32([1.5, -2, 3]), np.float32([2, 4, 5]), device="numba").tolist())
 """
 RIGHT = "[3.0, -8.0, 15.0]\n"
+FORBID_COMPILING = """
+import sys
+from opyard.backends.compiled.codegen import llvm
+
+sys.modules["numba"] = llvm.compile_text = None
+"""
 
 
 def multiply(cache, prelude="", cwd=ROOT, **variables):
@@ -49,23 +56,102 @@ def install(tmp_path):
 
 def test_a_later_process_compiles_nothing(cache):
     before = files_in(cache)
-    assert multiply(cache) == RIGHT
+    assert multiply(cache, prelude=FORBID_COMPILING) == RIGHT
     assert files_in(cache) == before
 
 
-@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
-@pytest.mark.parametrize("kept", [0, 0.5, None], ids=["emptied", "halved", "deleted"])
-def test_a_damaged_cache_is_rebuilt(cache, pattern, kept):
-    damaged = list(cache.rglob(pattern))
-    assert damaged
-    for path in damaged:
-        if kept is None:
-            path.unlink()
-        else:
-            os.truncate(path, int(path.stat().st_size * kept))
-    before = files_in(cache)
+def test_a_damaged_cache_is_rebuilt(cache):
+    intact = {path: path.read_bytes() for path in files_in(cache)}
+    for path, content in intact.items():
+        path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
     assert multiply(cache) == RIGHT
-    assert all(files_in(cache)[path] != before.get(path) for path in damaged)
+    assert {path: path.read_bytes() for path in files_in(cache)} == intact
+
+
+@pytest.fixture
+def entry(tmp_path, monkeypatch):
+    """The file that holds b"code" under the key b"key"."""
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    disk_cache.write(b"key", b"code")
+    assert disk_cache.read(b"key") == b"code"
+    (path,) = files_in(tmp_path)
+    return path
+
+
+@pytest.mark.parametrize("size", [0, 16, 32, 35, 37])
+def test_an_entry_of_another_size_is_not_read(entry, size):
+    os.truncate(entry, size)
+    assert disk_cache.read(b"key") is None
+
+
+def test_an_entry_under_another_name_is_not_read(entry):
+    entry.rename(entry.with_name(b"kez".hex()))
+    assert disk_cache.read(b"kez") is None
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs permission bits")
+@pytest.mark.parametrize("bit", [0o020, 0o002], ids=["group", "others"])
+@pytest.mark.parametrize("level", range(3))
+def test_nothing_is_read_that_other_users_can_write(entry, level, bit):
+    exposed = [entry, *entry.parents][level]
+    exposed.chmod(exposed.stat().st_mode | bit)
+    assert disk_cache.read(b"key") is None
+
+
+def test_the_cache_keeps_within_its_bound_by_dropping_the_oldest(entry, tmp_path, monkeypatch):
+    monkeypatch.setattr(disk_cache, "MOST_BYTES", 2 << 20)
+    os.utime(entry, (0, 0))
+    for number in range(512):
+        disk_cache.write(number.to_bytes(2, "little"), bytes(8000))
+    assert 1 << 20 < sum(path.stat().st_size for path in files_in(tmp_path)) <= 2 << 20
+    assert disk_cache.read(b"key") is None
+
+
+def test_the_default_folder_is_the_user_s(tmp_path):
+    assert multiply("", XDG_CACHE_HOME=tmp_path, LOCALAPPDATA=tmp_path) == RIGHT
+    assert files_in(tmp_path)
+
+
+def test_an_edit_that_leaves_a_kernel_alone_does_not_recompile_it(cache, install):
+    (install / "opyard" / "backends" / "compiled" / "kernels" / "another.py").touch()
+    assert multiply(cache, prelude=FORBID_COMPILING, cwd=install) == RIGHT
+
+
+def test_it_loads_from_a_zip(cache, install, tmp_path):
+    archive = shutil.make_archive(tmp_path / "opyard", "zip", install)
+    prelude = f"import sys; sys.path.insert(0, {archive!r}); import opyard\n"
+    prelude += f"assert opyard.__file__.startswith({archive!r})\n"
+    assert multiply(cache, prelude=prelude + FORBID_COMPILING) == RIGHT
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs interval timers")
+def test_interrupted_compiles_do_no_harm(tmp_path):
+    prelude = """if True:
+    import random, signal, threading
+    from dataclasses import dataclass
+    from opyard.backends.compiled.codegen.jit import address_of
+
+    @dataclass(frozen=True)
+    class Add:
+        number: int
+
+        def emit(self, first, second, third):
+            return first + self.number
+
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    random.seed(0)
+    for number in range(200):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 3e-3))
+            address_of(Add(number))
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        except KeyboardInterrupt:
+            pass
+    thread = threading.Thread(target=address_of, args=[Add(-1)])
+    thread.start()
+    thread.join()
+    """
+    assert multiply(tmp_path, prelude=prelude) == RIGHT
 
 
 def test_processes_may_race_to_fill_the_cache(tmp_path):
@@ -74,14 +160,12 @@ def test_processes_may_race_to_fill_the_cache(tmp_path):
     assert multiply(tmp_path) == RIGHT
 
 
-def test_with_nowhere_to_write_it_compiles_uncached(install, tmp_path):
+def test_with_nowhere_to_write_it_compiles_uncached(tmp_path):
     # Permissions don't stop root, but nobody can make a folder where a file is in the way.
     blocked = tmp_path / "file"
     blocked.touch()
-    for package in list(install.rglob("__init__.py")):
-        (package.parent / "__pycache__").touch()
-    assert multiply(blocked, cwd=install, HOME=blocked, XDG_CACHE_HOME=blocked) == RIGHT
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert multiply(blocked) == RIGHT
+    assert list(tmp_path.iterdir()) == [blocked]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs resource limits")
@@ -92,7 +176,6 @@ def test_a_full_disk_does_no_harm(tmp_path):
 
 
 def test_code_left_by_an_older_opyard_is_not_used(install, tmp_path):
-    """Numba by itself would miss this change, which is in neither the loop's file nor its own."""
     values = install / "opyard" / "backends" / "compiled" / "codegen" / "values.py"
     source = values.read_text()
     values.write_text(source.replace("fmul", "fadd"))

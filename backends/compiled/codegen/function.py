@@ -8,28 +8,17 @@ from typing import Any, Protocol
 
 from llvmlite import ir
 
-
-@dataclass(frozen=True)
-class Target:
-    """What the code may assume, and whether it checks every load and store."""
-
-    x86: bool
-    arm: bool
-    has_avx2: bool
-    fuses_multiply_add: bool
-    converts_float16: bool
-    checks_bounds: bool
+FUNCTION_NAME = "program"
 
 
 @dataclass(frozen=True)
 class _Writing:
     builder: Any
     prologue: Any
-    target: Target
 
 
 class Program(Protocol):
-    """A frozen record that writes a function of three words. Its repr identifies the code."""
+    """A frozen record that writes a function of three words. Its fields identify the code."""
 
     def __hash__(self) -> int: ...
 
@@ -43,10 +32,6 @@ def builder() -> Any:
     return _writing.get().builder
 
 
-def target() -> Target:
-    return _writing.get().target
-
-
 @contextmanager
 def in_prologue() -> Iterator[None]:
     """Write code that runs once on entry, and so can use only what was also made there."""
@@ -54,18 +39,16 @@ def in_prologue() -> Iterator[None]:
         yield
 
 
-def write_function(module: Any, name: str, machine: Target, body: Callable[..., Any]) -> Any:
-    """Add a function of three words to the module. `body` gives its result."""
-    word = ir.IntType(64)
-    function = ir.Function(module, ir.FunctionType(word, [word] * 3), name)
-    function.linkage = "internal"
-    # Numba wraps the function twice, and inlining would compile it for each wrapper.
-    function.attributes.add("noinline")
+def write_module(body: Callable[..., Any]) -> str:
+    """The text of a module with one function of three words. `body` gives its result."""
+    word, module = ir.IntType(64), ir.Module()
+    function = ir.Function(module, ir.FunctionType(word, [word] * 3), FUNCTION_NAME)
+    function.attributes.add("nounwind")
     prologue, start = function.append_basic_block(), function.append_basic_block()
     ir.IRBuilder(prologue).branch(start)
-    token = _writing.set(_Writing(ir.IRBuilder(start), prologue, machine))
+    token = _writing.set(_Writing(ir.IRBuilder(start), prologue))
     try:
         builder().ret(body(*function.args))
     finally:
         _writing.reset(token)
-    return function
+    return str(module)

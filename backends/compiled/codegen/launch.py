@@ -1,78 +1,94 @@
-"""The Python side of a launch: a loop and its parameters become one built-in function."""
+"""Binds a loop and its parameters into a built-in function, which Python calls with arrays."""
 
 import ctypes
 import os
+import struct
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
-import numpy as np
-
-from ....registry.core import acceleration
-from ....registry.core.acceleration import Plan
+from ....ops.layout import block_count
 from ...threads import get_num_threads, watchers
-from .entry_points import FusedPlan, Launcher
-from .fingerprint import fingerprinter
+from .control import for_range
 from .function import Program
 from .jit import address_of
-from .objects import allocate_static, built_in_function
-from .pool import MOST_THREADS, POOL_WORDS, Launch, Pool, Worker
+from .memory import scratch, words
+from .objects import allocate_static, array_data, built_in_function, bytes_data, new_reference
+from .pool import MOST_THREADS, POOL_WORDS, Header, Pool, Worker, run_job
+from .values import I64, Value
 
 Run = Callable[..., object]
 
+# Below this many elements, a second thread costs more than it saves.
+_LEAST_SHARED_JOB = 1 << 15
+_LEAST_CHUNK = 1 << 14
+_CHUNKS_PER_LAUNCH = 128
+# Python notices Ctrl-C only between launches.
+_LONGEST_LAUNCH = 1 << 28
 
-class _LaunchWords(np.ndarray[Any, Any]):
-    """What a launcher is bound to, and is known by."""
+_pool = allocate_static(POOL_WORDS)
 
 
-def launcher(loop: Program, parameters: Sequence[int], tasks: int, chunk: int | None) -> Run:
-    """A function of ndarrays that runs the loop's tasks: `chunk` at a time on the pool, if given.
+def launcher(loop: Program, parameters: Sequence[int], tasks: int, elements: int) -> Run:
+    """A function of ndarrays that runs a loop's tasks, on several threads if that pays.
 
-    It trusts its arguments to have the layouts that the parameters describe.
+    `elements` measures the work of all tasks together, in elements of a simple op. The function
+    trusts its arguments to have the layouts that the parameters describe.
     """
-    pool = 0
-    if chunk is not None:
-        pool = ctypes.addressof(_pool())
-        _follow_thread_count()
-    header = {
-        Launch.LOOP: address_of(loop),
-        Launch.TASKS: tasks,
-        Launch.CHUNK: chunk or tasks,
-        Launch.POOL: pool,
-        Launch.NONE: id(None),
-    }
-    launch = np.array([*(header[field] for field in Launch), *parameters], np.int64)
-    _offer_acceleration()
-    return built_in_function(Launcher(), launch.view(_LaunchWords))
+    chunk, pool = tasks, 0
+    if tasks and elements >= _LEAST_SHARED_JOB:
+        chunk_elements = max(_LEAST_CHUNK, min(elements, _LONGEST_LAUNCH) // _CHUNKS_PER_LAUNCH)
+        chunk, pool = block_count(chunk_elements * tasks, elements), _pool_address()
+    address, bind = address_of(loop), _bind_launcher()
+
+    def launch(first: int, count: int) -> Run:
+        header = (address, first, count, chunk, pool, id(None))
+        return bind(struct.pack(f"{len(header) + len(parameters)}q", *header, *parameters))
+
+    if not pool or elements <= _LONGEST_LAUNCH:
+        return launch(0, tasks)
+    # However long the tasks are, a launch has one for each thread.
+    step = max(block_count(_LONGEST_LAUNCH * tasks, elements), _pool[Pool.WANTED])
+
+    def launch_in_turns(*arrays: object) -> None:
+        for first in range(0, tasks, step):
+            launch(first, min(step, tasks - first))(*arrays)
+
+    return launch_in_turns
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """A built-in function of arrays. It is bound to bytes that hold a `Header` and parameters."""
+
+    def emit(self, bound: Value, arguments: Value, count: Value) -> Value:
+        launch, job = words(bytes_data(bound)), scratch(I64, count)
+        job.store(0, launch.address)
+        with for_range(0, count) as index:
+            job.store(index + 1, array_data(words(arguments).load(index)))
+        run_job(job)
+        return new_reference(launch.load(Header.NONE))
 
 
 @cache
-def _offer_acceleration() -> None:
-    acceleration.offered = acceleration.Accelerator(fingerprinter(), _fuse)
+def _bind_launcher() -> Callable[[bytes], Run]:
+    return built_in_function(Launcher())
 
 
-def _fuse(fill: Run, allocate: Callable[[], Any], plan: Plan) -> Plan:
-    launch = getattr(fill, "__self__", None)
-    is_ours = type(launch) is _LaunchWords
-    return built_in_function(FusedPlan(), (launch, allocate, plan)) if is_ours else plan
-
-
-_state = allocate_static(POOL_WORDS)
-
-
-def _pool() -> "ctypes.Array[ctypes.c_int64]":
-    if not _state[Pool.WORKER_LOOP]:
-        _state[Pool.WORKER_LOOP] = address_of(Worker())
-    return _state
+def _pool_address() -> int:
+    if not _pool[Pool.WORKER_LOOP]:
+        _pool[Pool.WORKER_LOOP] = address_of(Worker())
+    _follow_thread_count()
+    return ctypes.addressof(_pool)
 
 
 def _follow_thread_count() -> None:
-    _state[Pool.WANTED] = min(get_num_threads(), MOST_THREADS)
+    _pool[Pool.WANTED] = min(get_num_threads(), MOST_THREADS)
 
 
 def _forget_workers() -> None:
     """A forked child has no workers, and starts its own when it first needs them."""
-    _state[Pool.STARTED :] = [0] * (POOL_WORDS - Pool.STARTED)
+    _pool[Pool.STARTED :] = [0] * (POOL_WORDS - Pool.STARTED)
     _follow_thread_count()
 
 

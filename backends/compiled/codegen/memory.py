@@ -1,5 +1,6 @@
 """Loads and stores. None assumes alignment, and all are checked under NUMBA_BOUNDSCHECK."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -8,13 +9,14 @@ from typing import Any
 from llvmlite import ir
 
 from .control import Variable, if_then
-from .function import builder, in_prologue, target
+from .function import builder, in_prologue
 from .values import I8, I32, I64, VOID, Index, Kind, Value, call, vector, where, width, word
 
 # Scratch may be written this far past its last element, so that its loops need no tails.
 _SCRATCH_PADDING = 32
 REGISTER_BYTES = 32
 CACHE_LINE = 64
+CHECKS_BOUNDS = os.environ.get("NUMBA_BOUNDSCHECK", "").strip() not in ("", "0")
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Memory:
         return builder().gep(base, [word(index).code])
 
     def _checked_pointer(self, index: Index, lanes: int) -> Any:
-        if target().checks_bounds and self.checked:
+        if CHECKS_BOUNDS and self.checked:
             first = self.at(index).address
             outside = (first < self.bounds[0]) | (first + lanes * self.itemsize > self.bounds[1])
             with if_then(outside, likely=False):

@@ -7,7 +7,7 @@ lanes in whatever order comes cheapest. A value knows its order, and is sorted w
 from dataclasses import replace
 
 from .control import WIDE
-from .function import target
+from .cpu import CPU
 from .values import (
     I8,
     I16,
@@ -57,7 +57,7 @@ def merge_halves_to_bytes(values: Value, shift: int) -> Value:
 
 def fills_avx2(values: Value) -> bool:
     """Whether AVX2's own instructions apply: it is there, and even bytes fill a register."""
-    return target().has_avx2 and values.lanes == WIDE
+    return CPU.has_avx2 and values.lanes == WIDE
 
 
 def _registers(values: Value) -> list[Value]:

@@ -9,31 +9,31 @@ caller has the pool, it works alone.
 """
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
 
 from .control import Variable, for_range, if_then, while_loop
-from .function import builder, target
-from .memory import Memory, scratch, words
-from .values import I8, I32, I64, VOID, Index, Value, call, constant, minimum, word
+from .cpu import CPU
+from .float_mode import ieee_arithmetic
+from .function import builder
+from .memory import Memory, words
+from .values import I32, I64, VOID, Index, Value, call, constant, minimum, word
 
 MOST_THREADS = 256
 # Some hundred microseconds of pause instructions.
 _SPINS_BEFORE_SLEEP = 8192
 _SPINS_BEFORE_YIELD = 4096
-_FLUSHING_AND_ROUNDING = 0xE040  # the bits of x86's MXCSR
 
 
-class Launch(IntEnum):
+class Header(IntEnum):
     """The words that describe a launch. The loop's own parameters follow them."""
 
     LOOP = 0
-    TASKS = 1
-    CHUNK = 2  # tasks that a thread takes at once
-    POOL = 3  # 0 for a job too small to share, or to release the GIL for
-    NONE = 4  # the address of None, to return
+    FIRST_TASK = 1
+    TASKS = 2
+    CHUNK = 3  # tasks that a thread takes at once
+    POOL = 4  # 0 for a job too small to share, or to release the GIL for
+    NONE = 5  # the address of None, to return
 
 
 class Pool(IntEnum):
@@ -101,16 +101,16 @@ def run_job(job: Memory) -> None:
     The job is the address of the launch, followed by the address of each array's data.
     """
     launch = words(job.load(0))
-    pool = words(launch.load(Launch.POOL))
+    pool = words(launch.load(Header.POOL))
     with if_then(pool.address.equals(0)):
-        _run_tasks(job, 0, launch.load(Launch.TASKS))
+        _run_tasks(job, 0, launch.load(Header.TASKS))
     with if_then(pool.address.differs(0)):
         _run_without_gil(pool, job)
 
 
 def _run_without_gil(pool: Memory, job: Memory) -> None:
     launch = words(job.load(0))
-    tasks, chunk = launch.load(Launch.TASKS), launch.load(Launch.CHUNK)
+    tasks, chunk = launch.load(Header.TASKS), launch.load(Header.CHUNK)
     wanted = minimum(_read(pool, Pool.WANTED), (tasks + chunk - 1) // chunk)
     threads = Variable(0)
     with if_then(wanted > 1), if_then(_change("xchg", pool, Pool.TAKEN, 1).equals(0)):
@@ -167,7 +167,7 @@ def _share(pool: Memory, job: Memory, threads: Value) -> None:
 def _take_tasks(pool: Memory, number: Value) -> None:
     """Do this thread's own share, which its cache may hold from last time, and then help out."""
     job, threads = words(pool.load(Pool.JOB)), pool.load(Pool.THREADS)
-    chunk = words(job.load(0)).load(Launch.CHUNK)
+    chunk = words(job.load(0)).load(Header.CHUNK)
     with for_range(number, number + threads) as turn:
         owner = turn % threads
         slot, end = _slot(pool, owner), _first_task(job, owner + 1, threads)
@@ -178,30 +178,14 @@ def _take_tasks(pool: Memory, number: Value) -> None:
 
 
 def _first_task(job: Memory, number: Value, threads: Value) -> Value:
-    return words(job.load(0)).load(Launch.TASKS) * number // threads
+    return words(job.load(0)).load(Header.TASKS) * number // threads
 
 
 def _run_tasks(job: Memory, first: Index, end: Value) -> None:
-    with _ieee_arithmetic():
-        call(words(job.load(0)).load(Launch.LOOP), I64, job.address, word(first), end)
-
-
-@contextmanager
-def _ieee_arithmetic() -> Iterator[None]:
-    """Some libraries make a thread flush subnormals to zero, and workers inherit that."""
-    if not target().x86:
-        yield
-        return
-    control = scratch(I32, 2)
-    theirs, ours = (Value(builder().bitcast(control.pointer(k), I8.as_pointer())) for k in (0, 1))
-    call("llvm.x86.sse.stmxcsr", VOID, theirs)
-    is_unusual = (control.load(0) & _FLUSHING_AND_ROUNDING).differs(0)
-    with if_then(is_unusual, likely=False):
-        control.store(1, control.load(0) & ~_FLUSHING_AND_ROUNDING)
-        call("llvm.x86.sse.ldmxcsr", VOID, ours)
-    yield
-    with if_then(is_unusual, likely=False):
-        call("llvm.x86.sse.ldmxcsr", VOID, theirs)
+    launch = words(job.load(0))
+    skipped = launch.load(Header.FIRST_TASK)
+    with ieee_arithmetic():
+        call(launch.load(Header.LOOP), I64, job.address, skipped + first, skipped + end)
 
 
 def _slot(pool: Memory, number: Value) -> Memory:
@@ -219,5 +203,5 @@ def _change(operation: str, memory: Memory, index: int, operand: Index) -> Value
 
 
 def _pause() -> None:
-    if target().x86:
+    if CPU.x86:
         call("llvm.x86.sse2.pause", VOID)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from .control import WIDE
-from .function import target
+from .cpu import CPU
 from .values import I8, Value, call, constant, constants, join, vector, where
 
 
@@ -13,9 +13,9 @@ def look_up(table: Iterable[int], index: Value) -> Value:
     entries = list(table)
     if index.lanes < WIDE:
         return look_up(entries, index.repeat(WIDE)).pick(range(0, WIDE, WIDE // index.lanes))
-    if target().has_avx2:
+    if CPU.has_avx2:
         found = call("llvm.x86.avx2.pshuf.b", vector(I8, WIDE), constants(entries * 2, I8), index)
-    elif target().arm:
+    elif CPU.arm:
         name, register = "llvm.aarch64.neon.tbl1.v16i8", constants(entries, I8)
         parts = index.unordered.split(len(entries))
         found = join([call(name, register.code.type, register, part) for part in parts])

@@ -18,7 +18,7 @@ from ....ops.formats import (
     largest,
 )
 from ..codegen.control import WIDE, Attempt
-from ..codegen.function import target
+from ..codegen.cpu import CPU
 from ..codegen.halves import to_upper_half
 from ..codegen.packing import fills_avx2
 from ..codegen.tables import look_up
@@ -86,7 +86,7 @@ def decode_finite(x: Stored) -> tuple[Value, float]:
         return decode_finite_hifloat8(x.bits), 1
     spec = FLOAT_FORMATS[x.dtype]
     fits_half = spec.exponent_bits < _HALF.exponent_bits or spec.specials is Specials.IEEE
-    if not (fits_half and target().converts_float16):
+    if not (fits_half and CPU.converts_float16):
         return _by_arithmetic(x.bits.to(I32), spec), 1
     values = _as_float16(x.bits, spec).view(F16).to(F32).arranged(x.bits.order)
     return values, 2.0 ** (_HALF.bias - spec.bias)
@@ -105,7 +105,7 @@ def _decode_float(x: Stored) -> Value:
     values = values if unit == 1 else values * unit
     special = _is_special(x)
     # The hardware has already decoded the specials that float16 shares.
-    if special is None or (x.dtype in (FLOAT16, E5M2) and target().converts_float16):
+    if special is None or (x.dtype in (FLOAT16, E5M2) and CPU.converts_float16):
         return values
 
     def with_specials() -> Value:

@@ -17,7 +17,7 @@ from ....ops.formats import (
 )
 from ....registry import DType
 from ..codegen.control import WIDE, Attempt, where_nan
-from ..codegen.function import target
+from ..codegen.cpu import CPU
 from ..codegen.halves import halves, upper_half
 from ..codegen.packing import merge_halves_to_bytes, saturate_to_bytes
 from ..codegen.values import (
@@ -67,7 +67,7 @@ def encode(values: Value, encoding: Encoding, *, has_nans: bool = True) -> Value
         # Rounding could carry a NaN's payload into its sign.
         plain = where_nan(values, math.nan, values) if has_nans else values
         return _round_to_upper_half(plain.bits)
-    if dtype == FLOAT16 and target().converts_float16:
+    if dtype == FLOAT16 and CPU.converts_float16:
         return values.to(F16).bits
     if dtype == HIFLOAT8:
         return encode_hifloat8(values, encoding.mode, encoding.saturate, has_nans)

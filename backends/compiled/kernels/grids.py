@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ....ops.layout import Shape, split_shape
 from ....registry import Layout, Spec
 from ..codegen.launch import Run
-from ..loops import Grid, Operand, Recipe, per_block, source, target, tiled, unblocked_grid
+from ..loops import Grid, GridOperand, Recipe, per_block, source, target, tiled, unblocked_grid
 from ..loops.strides import merged_shape, strides_as
 
 _LONG_CHANNEL = 256
@@ -20,7 +20,9 @@ def along_axis(x: Layout, shape: Shape, axis: int, block_size: int) -> Grid:
     return Grid(outer // max(rows, 1), rows, length, 1, block_size)
 
 
-def per_block_if_given(shape: Shape | None = None, /, **layouts: Layout | None) -> list[Operand]:
+def per_block_if_given(
+    shape: Shape | None = None, /, **layouts: Layout | None
+) -> list[GridOperand]:
     return [per_block(name, layout, shape) for name, layout in layouts.items() if layout]
 
 

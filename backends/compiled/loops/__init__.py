@@ -14,7 +14,7 @@ from .measures import Peak, Sum
 from .operands import (
     ONE_BLOCK,
     Grid,
-    Operand,
+    GridOperand,
     block_result,
     group_ends,
     per_block,
@@ -30,7 +30,7 @@ __all__ = [
     "Blocks",
     "Elements",
     "Grid",
-    "Operand",
+    "GridOperand",
     "Peak",
     "Recipe",
     "Sum",

@@ -10,7 +10,7 @@ import numpy as np
 from ....registry import DType
 from ..codegen.function import in_prologue
 from ..codegen.memory import Memory, words
-from ..codegen.pool import Launch
+from ..codegen.pool import Header
 from ..codegen.values import F64, Value
 from ..formats.stored import storage_kind
 from .operands import Part, Role
@@ -69,7 +69,7 @@ def write_frame(
 def read_frame(job: Value, parts: Sequence[Part], constants: Sequence[str]) -> Frame:
     with in_prologue():
         launch = words(words(job).load(0))
-        unread: Iterator[Value] = (launch.load(index) for index in count(len(Launch)))
+        unread: Iterator[Value] = (launch.load(index) for index in count(len(Header)))
         tiling = Tiling(*(next(unread) for _ in Tiling._fields))
         operands = {}
         for position, part in enumerate(parts, start=1):

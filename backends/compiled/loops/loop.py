@@ -46,6 +46,6 @@ class Loop:
                 space = large_scratch(source.memory.kind, source.access.window_size)
                 windows.append(Window(source, spaces.enter_context(space)))
             with for_range(first_task, end_task) as task:
-                for_tiles_of(task + tiling.skipped_tasks, frame, width, visit)
+                for_tiles_of(task, frame, width, visit)
         with if_then(tiling.streams.differs(0)):
             fence()

@@ -74,7 +74,7 @@ class Part:
     sparse: bool = False
 
 
-class Operand(NamedTuple):
+class GridOperand(NamedTuple):
     """An array's part and layout. `shape` is what to see it as, if not what its role implies."""
 
     part: Part
@@ -82,30 +82,32 @@ class Operand(NamedTuple):
     shape: Shape | None = None
 
 
-def source(name: str, layout: Layout, packed: DType | None = None) -> Operand:
+def source(name: str, layout: Layout, packed: DType | None = None) -> GridOperand:
     """An input with an element for each of the grid's. `packed` is the dtype in its nibbles."""
     dtype = layout.dtype if packed is None else packed
-    return Operand(Part(name, Role.SOURCE, dtype, packed is not None), layout)
+    return GridOperand(Part(name, Role.SOURCE, dtype, packed is not None), layout)
 
 
-def target(spec: Spec, *, packed: bool = False) -> Operand:
+def target(spec: Spec, *, packed: bool = False) -> GridOperand:
     """The contiguous output with an element for each of the grid's."""
-    return Operand(Part("out", Role.TARGET, spec.dtype, packed), Layout(spec.shape, spec.dtype))
+    return GridOperand(Part("out", Role.TARGET, spec.dtype, packed), Layout(spec.shape, spec.dtype))
 
 
-def per_block(name: str, layout: Layout, shape: Shape | None = None, shared_by: int = 1) -> Operand:
+def per_block(
+    name: str, layout: Layout, shape: Shape | None = None, shared_by: int = 1
+) -> GridOperand:
     """An input with an entry for each block. A `shape` of 1 on an axis broadcasts."""
     if layout.size == 1:
-        return Operand(Part(name, Role.SINGLE, layout.dtype), layout, (1, 1, 1))
-    return Operand(Part(name, Role.PER_BLOCK, layout.dtype, shared_by=shared_by), layout, shape)
+        return GridOperand(Part(name, Role.SINGLE, layout.dtype), layout, (1, 1, 1))
+    return GridOperand(Part(name, Role.PER_BLOCK, layout.dtype, shared_by=shared_by), layout, shape)
 
 
-def block_result(name: str, spec: Spec) -> Operand:
+def block_result(name: str, spec: Spec) -> GridOperand:
     """A contiguous output with an entry for each block."""
-    return Operand(Part(name, Role.BLOCK_RESULT, spec.dtype), Layout(spec.shape, spec.dtype))
+    return GridOperand(Part(name, Role.BLOCK_RESULT, spec.dtype), Layout(spec.shape, spec.dtype))
 
 
-def group_ends(groups: int) -> Operand:
+def group_ends(groups: int) -> GridOperand:
     """The row at which each group ends, as contiguous int64."""
     layout = Layout((groups,), np.int64)
-    return Operand(Part("group_ends", Role.GROUP_ENDS, layout.dtype), layout, (1, 1, groups))
+    return GridOperand(Part("group_ends", Role.GROUP_ENDS, layout.dtype), layout, (1, 1, groups))

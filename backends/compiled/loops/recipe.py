@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ....registry import DType
 from ..codegen.control import WIDE, Attempt
-from ..codegen.function import target
+from ..codegen.cpu import CPU
 from ..codegen.values import Value
 from ..formats.stored import Stored
 from .measures import Measure
@@ -41,7 +41,7 @@ class Elements:
 
         It is not worth compiling for short runs, or for CPUs too old for fused multiply-adds.
         """
-        if self.sources[0].bits.lanes < WIDE or not target().fuses_multiply_add:
+        if self.sources[0].bits.lanes < WIDE or not CPU.fuses_multiply_add:
             return careful()
         tried = quick()
         return tried._replace(holds=self.ordinary & tried.holds).or_else(careful)

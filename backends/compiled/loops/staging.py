@@ -11,18 +11,12 @@ from ..codegen.launch import Run, launcher
 from .frame import Access, write_frame
 from .gather import Gather
 from .loop import Loop
-from .operands import Grid, Operand, Role, source, target, unblocked_grid
+from .operands import Grid, GridOperand, Role, source, target, unblocked_grid
 from .placement import SHORT_RUN, WORTH_COMPILING_FOR, Placed
 from .recipe import Recipe
 from .strides import broadcast, contiguous_copy, extent, strides_as
 from .tiling import Tiling, cut
 
-# Below this many elements, a second thread costs more than it saves.
-_LEAST_SHARED_JOB = 1 << 15
-_LEAST_CHUNK = 1 << 14
-_CHUNKS_PER_LAUNCH = 128
-# Python notices Ctrl-C only between launches.
-_LONGEST_LAUNCH = 1 << 28
 # Rows of a window that are a power of two apart would fight over the same cache sets.
 _WINDOW_ROW_PADDING = 64
 _LARGEST_WINDOW_BYTES = 1 << 19
@@ -37,7 +31,7 @@ def elementwise(recipe: Recipe, inputs: Sequence[Layout], out: Spec) -> Run:
     return tiled(recipe, grid, [*sources, target(out)])
 
 
-def tiled(recipe: Recipe, grid: Grid, operands: Sequence[Operand], **constants: float) -> Run:
+def tiled(recipe: Recipe, grid: Grid, operands: Sequence[GridOperand], **constants: float) -> Run:
     """A function that takes one array for each operand, and runs the recipe over the grid."""
     if math.prod(grid.block_shape) == 0:
         return lambda *arrays: None
@@ -57,28 +51,12 @@ def tiled(recipe: Recipe, grid: Grid, operands: Sequence[Operand], **constants: 
         return _copying_first(awkward, recipe, grid, operands, constants)
 
     loop = Loop(recipe, tuple(each.part for each in placed), tuple(constants), width)
-    tasks, size = grid.batches * tiling.row_tiles * tiling.column_tiles, math.prod(grid.shape)
-    chunk = None
-    if size >= _LEAST_SHARED_JOB:
-        elements = max(_LEAST_CHUNK, min(size, _LONGEST_LAUNCH) // _CHUNKS_PER_LAUNCH)
-        chunk = block_count(elements * tasks, size)
-
-    def launch(first: int, count: int) -> Run:
-        frame = write_frame(tiling._replace(skipped_tasks=first), accesses, [*constants.values()])
-        return launcher(loop, frame, count, chunk)
-
-    if size <= _LONGEST_LAUNCH:
-        return launch(0, tasks)
-    step = block_count(_LONGEST_LAUNCH * tasks, size)
-
-    def launch_in_turns(*arrays: Array) -> None:
-        for first in range(0, tasks, step):
-            launch(first, min(step, tasks - first))(*arrays)
-
-    return launch_in_turns
+    frame = write_frame(tiling, accesses, [*constants.values()])
+    tasks = grid.batches * tiling.row_tiles * tiling.column_tiles
+    return launcher(loop, frame, tasks, math.prod(grid.shape))
 
 
-def _place(operand: Operand, grid: Grid, recipe: Recipe) -> Placed | None:
+def _place(operand: GridOperand, grid: Grid, recipe: Recipe) -> Placed | None:
     """The operand on the grid's three axes; None if its strides don't allow that."""
     part, shape = operand.part, operand.shape or _shape_by_role(operand, grid)
     strides = strides_as(operand.layout, shape)
@@ -100,7 +78,7 @@ def _place(operand: Operand, grid: Grid, recipe: Recipe) -> Placed | None:
     return Placed(part, shape, (batch_stride, row_stride, column_stride))
 
 
-def _shape_by_role(operand: Operand, grid: Grid) -> Shape:
+def _shape_by_role(operand: GridOperand, grid: Grid) -> Shape:
     if operand.part.role in (Role.SOURCE, Role.TARGET):
         return grid.batches, grid.rows, grid.columns // (2 if operand.part.packed else 1)
     batches, bands, blocks = grid.block_shape
@@ -125,7 +103,7 @@ def _copying_first(
     awkward: Collection[int],
     recipe: Recipe,
     grid: Grid,
-    operands: Sequence[Operand],
+    operands: Sequence[GridOperand],
     constants: Mapping[str, float],
 ) -> Run:
     """The last resort, for strides that three axes can't describe or blocks no window can hold."""

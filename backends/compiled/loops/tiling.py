@@ -67,7 +67,6 @@ class Tiling(NamedTuple, Generic[Word]):
     longest_run: Word
     interleaves: Word  # whether a run is walked in several places at once
     streams: Word  # whether results are stored past the caches
-    skipped_tasks: Word
 
 
 def cut(
@@ -123,7 +122,6 @@ def cut(
         dense_blocks=int(dense_blocks),
         interleaves=int(traffic >= _PAST_THE_CACHE and is_one_stream and not rereads),
         streams=int(read >= _CACHE_FILLING_SOURCES or traffic >= _FAR_PAST_THE_CACHE),
-        skipped_tasks=0,
         most_blocks=tile_bands * blocks,
         longest_run=longest_run if width.walk is Walk.SPREAD else 0,
     )
