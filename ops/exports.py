@@ -5,7 +5,7 @@ from .affine import dequantize_affine, quantize_affine
 from .block import block_dequant, dynamic_block_quant, grouped_dynamic_block_quant
 from .clipping import clip_by_global_norm, clip_by_norm
 from .elementwise import cast, multiply
-from .linear import dequantize_linear, quantize_linear, quantize_linear_train
+from .linear_quant import dequantize_linear, quantize_linear, quantize_linear_train
 from .logical import logical_and, logical_not, logical_or, logical_xor
 from .microscaling import (
     dynamic_dual_level_mx_quant,

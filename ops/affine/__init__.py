@@ -19,7 +19,7 @@ from ..arguments import (
 )
 from ..formats import AFFINE_CODES, AFFINE_DEQUANTIZE_CODES, FLOAT8S
 from ..layout import blocked_shape
-from ..linear import dequantize_literals
+from ..linear_quant import dequantize_literals
 from ..values import scale_checks
 
 

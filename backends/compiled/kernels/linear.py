@@ -14,7 +14,7 @@ from ....ops.formats import (
     SMALL_INTEGERS,
     largest,
 )
-from ....ops.linear import Trained
+from ....ops.linear_quant import Trained
 from ....registry import Array, DType, Layout, Spec
 from ..codegen.launch import Run
 from ..codegen.packing import saturate_to_int16
