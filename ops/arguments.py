@@ -6,6 +6,7 @@ Each names the argument at fault; the registry adds the op's name.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -51,6 +52,15 @@ def require_dtype(name: str, tensor: Spec, allowed: Sequence[DType] = FLOATS) ->
     _require_among(f"the dtype of {name}", tensor.dtype, allowed)
 
 
+def require_same_dtype(name: str, tensor: Spec, other_name: str, other: Spec) -> None:
+    """Refuse a tensor whose dtype is not that of the other one."""
+    if tensor.dtype != other.dtype:
+        raise TypeError(
+            f"{name} must be {dtype_name(other.dtype)} like {other_name}, "
+            f"not {dtype_name(tensor.dtype)}"
+        )
+
+
 def require_shape(name: str, tensor: Spec, shape: Shape, reason: str) -> None:
     """Refuse a tensor of any other shape. `reason` says where that shape comes from."""
     if tensor.shape != shape:
@@ -75,14 +85,27 @@ def require_zero_point_shape(zero_point: Spec, scale: Spec) -> None:
         require_shape("zero_point", zero_point, scale.shape, "like scale, or one element")
 
 
-def broadcast_shape(x: Spec, y: Spec) -> Shape:
-    """The shape that `x` and `y` broadcast to."""
-    try:
-        return np.broadcast_shapes(x.shape, y.shape)
-    except ValueError:
-        raise ValueError(
-            f"x of shape {x.shape} and y of shape {y.shape} do not broadcast together"
-        ) from None
+def broadcast_together(*shapes: Shape) -> Shape | None:
+    """The shape that these broadcast to, or None. It is quicker than NumPy's function."""
+    result: Shape = ()
+    for shape in shapes:
+        if not result or shape == result:
+            result = shape
+        elif shape:
+            pairs = list(zip_longest(result[::-1], shape[::-1], fillvalue=1))
+            if any(a != b and a != 1 and b != 1 for a, b in pairs):
+                return None
+            result = tuple([b if a == 1 else a for a, b in reversed(pairs)])
+    return result
+
+
+def broadcast_shape(**tensors: Spec) -> Shape:
+    """The shape that the named tensors broadcast to."""
+    shape = broadcast_together(*[tensor.shape for tensor in tensors.values()])
+    if shape is None:
+        named = " and ".join(f"{name} of shape {each.shape}" for name, each in tensors.items())
+        raise ValueError(f"{named} do not broadcast together")
+    return shape
 
 
 def is_integer(value: object) -> bool:

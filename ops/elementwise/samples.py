@@ -1,24 +1,49 @@
-"""Cases for `cast`, `multiply` and the norm's gradient."""
+"""Cases for the rows of the table, `cast`, `where` and the norm's gradient."""
 
 from typing import Any
 
 import numpy as np
 
 from ...registry import Array, DType, as_dtype, register_samples
-from ..formats import CAST_TARGETS, FLOAT8S, FLOAT32, FLOAT_FORMATS, FLOATS, HIFLOAT8, bits_dtype
+from ..dtype_groups import CAST_WHOLES
+from ..formats import (
+    BOOL,
+    CAST_TARGETS,
+    E4M3FN,
+    E5M2FNUZ,
+    E8M0,
+    FLOAT8S,
+    FLOAT32,
+    FLOAT_FORMATS,
+    FLOATS,
+    HIFLOAT8,
+    INTEGER_FORMATS,
+    bits_dtype,
+)
 from ..layout import Shape
 from ..reductions.norms import squared_l2_norm_grad
 from ..sampling.grids import grid_of
 from ..sampling.scales import SCALE_KINDS, one_element, scale_values
-from ..sampling.shapes import BROADCASTS, LARGE_BROADCASTS
-from ..sampling.values import VALUE_KINDS, Rng, convert, finite, mix, sample_values, specials
-from . import cast, multiply
+from ..sampling.shapes import BROADCASTS, LARGE, LARGE_BROADCASTS, LONG, LONG_BROADCASTS
+from ..sampling.values import (
+    VALUE_KINDS,
+    Rng,
+    any_bits,
+    convert,
+    finite,
+    mix,
+    ordinary,
+    sample_values,
+    specials,
+)
+from . import ROWS, Row, cast, table, where
 
 _CONVERSIONS = (
     *({"dtype": target} for target in CAST_TARGETS),
     *({"dtype": target, "saturate": False} for target in (*FLOAT8S, HIFLOAT8)),
     {"dtype": HIFLOAT8, "round_mode": "hybrid"},
     {"dtype": HIFLOAT8, "round_mode": "hybrid", "saturate": False},
+    *({"dtype": target} for target in CAST_WHOLES),
 )
 _FACTOR_KINDS = (*SCALE_KINDS, "inf", "nan")
 
@@ -26,13 +51,28 @@ _FACTOR_KINDS = (*SCALE_KINDS, "inf", "nan")
 @register_samples(cast, settings={"conversion": _CONVERSIONS}, values={"kind": ("mixed", "finite")})
 def _around_ties(source: DType, rng: Rng, shape: Shape, kind: str, dtype: Any) -> list[Array]:
     others = sample_values(rng, source, (1100,), kind)
-    if source.itemsize == 1:
+    if dtype in INTEGER_FORMATS and source not in CAST_WHOLES:
+        return [_within_range(rng, source, shape, dtype)]
+    if source.itemsize == 1 or source in CAST_WHOLES or dtype == BOOL:
         return [mix(rng, shape, others)]
     # Rounding by way of a third format turns the neighbours of a tie into the tie.
     points = convert(grid_of(as_dtype(dtype)).points, source).view(bits_dtype(source))
     beside = finite(np.concatenate([points - 1, points, points + 1]).view(source))
     edges = specials(source)
     return [mix(rng, shape, beside, others[:700], edges if kind == "mixed" else finite(edges))]
+
+
+def _within_range(rng: Rng, source: DType, shape: Shape, target: DType) -> Array:
+    """Floats that an integer dtype holds once truncated. PyTorch leaves the others undefined."""
+    _, least, most = INTEGER_FORMATS[target]
+    if source == HIFLOAT8:
+        return mix(rng, shape, np.arange(0x00, 0x28, dtype=np.uint8).view(source))  # 0 to 15
+    numbers = np.append(
+        [least, most, most - 0.5, -0.9, 0.9], rng.uniform(float(least), float(most), 256)
+    )
+    pool = finite(np.append(convert(numbers, source), ordinary(rng, source)))
+    whole = np.trunc(pool.astype(np.float64))
+    return mix(rng, shape, pool[(whole >= float(least)) & (whole < float(most + 1))])
 
 
 def _factor(rng: Rng, dtype: DType, kind: str) -> Array:
@@ -42,14 +82,11 @@ def _factor(rng: Rng, dtype: DType, kind: str) -> Array:
     return convert(sign * scale_values(rng, dtype, shape, kind).astype(np.float64), dtype)
 
 
-@register_samples(multiply, values={"kind": VALUE_KINDS}, shapes=BROADCASTS, large=LARGE_BROADCASTS)
-def _two_tensors(dtype: DType, rng: Rng, shape: Shape, y_shape: Shape, kind: str) -> list[Array]:
-    return [sample_values(rng, dtype, each, kind) for each in (shape, y_shape)]
-
-
 def _tensor_and_factor(
     dtype: DType, rng: Rng, shape: Shape, kind: str, factor: str, factor_dtype: DType | None
 ) -> list[Array]:
+    if dtype not in FLOATS:
+        raise ValueError("only a float takes a factor")
     if factor == "double rounding":
         return _just_past_a_tie(dtype, shape)
     return [sample_values(rng, dtype, shape, kind), _factor(rng, factor_dtype or dtype, factor)]
@@ -64,9 +101,99 @@ def _just_past_a_tie(dtype: DType, shape: Shape) -> list[Array]:
     return [np.full(shape, odd[found]).astype(dtype), np.array(factors[found])]
 
 
-for _op in (multiply, squared_l2_norm_grad):
+# One dtype for each width, and each way of being zero.
+_OTHER_DTYPES = (
+    None,
+    *map(np.dtype, ("bool", "int4", "uint8", "int16", "int32", "int64", "complex64", "complex128")),
+    *FLOATS,
+    E4M3FN,
+    E5M2FNUZ,
+    E8M0,
+)
+
+
+def _truths(rng: Rng, dtype: DType, shape: Shape) -> Array:
+    """About half zeros, and non-zeros that are easily taken for zero."""
+    edges = specials(dtype)
+    pools = [edges, ordinary(rng, dtype)[:64], any_bits(rng, dtype)[:256]]
+    # float8_e8m0fnu has no zero.
+    zeros = edges[edges == np.zeros((), bool)]
+    return mix(rng, shape, *pools, *([zeros, zeros] if zeros.size else []))
+
+
+def _one_truth(dtype: DType, rng: Rng, shape: Shape) -> list[Array]:
+    return [_truths(rng, dtype, shape)]
+
+
+def _two_truths(
+    dtype: DType, rng: Rng, shape: Shape, y_shape: Shape, y_dtype: DType | None
+) -> list[Array]:
+    return [_truths(rng, dtype, shape), _truths(rng, y_dtype or dtype, y_shape)]
+
+
+def _arguments(rng: Rng, dtype: DType, shape: Shape, kind: str) -> Array:
+    """Values of a kind. "spread" ones reach from where a series serves to where `exp` overflows."""
+    if kind != "spread":
+        return sample_values(rng, dtype, shape, kind)
+    if dtype not in FLOATS:
+        return mix(rng, shape, np.arange(-3, 8).astype(dtype))
+    sizes = np.append(2.0 ** rng.uniform(-26, 10, 1024), rng.uniform(0, 110, 512))
+    return mix(rng, shape, convert(sizes * rng.choice([-1, 1], sizes.size), dtype))
+
+
+def _one_tensor(dtype: DType, rng: Rng, shape: Shape, kind: str) -> list[Array]:
+    return [_arguments(rng, dtype, shape, kind)]
+
+
+def _two_tensors(dtype: DType, rng: Rng, shape: Shape, y_shape: Shape, kind: str) -> list[Array]:
+    return [_arguments(rng, dtype, each, kind) for each in (shape, y_shape)]
+
+
+def _with_divisor(dtype: DType, rng: Rng, shape: Shape, y_shape: Shape, kind: str) -> list[Array]:
+    x, y = _two_tensors(dtype, rng, shape, y_shape, kind)
+    return [x, y if dtype in FLOATS else np.where(y == 0, dtype.type(1), y)]
+
+
+def _register(row: Row) -> None:
+    op = getattr(table, row.name)
+    kinds = {"kind": (*VALUE_KINDS, "spread")}
+    if row.truth and row.arity == 1:
+        register_samples(op)(_one_truth)
+    elif row.truth:
+        others = {"y_dtype": _OTHER_DTYPES}
+        register_samples(op, settings=others, shapes=BROADCASTS, large=LARGE_BROADCASTS)(
+            _two_truths
+        )
+    elif row.arity == 1:
+        register_samples(op, values=kinds, large=LONG)(_one_tensor)
+    else:
+        large = LARGE_BROADCASTS if op is table.multiply else LONG_BROADCASTS
+        build = _with_divisor if row.divides else _two_tensors
+        register_samples(op, values=kinds, shapes=BROADCASTS, large=large)(build)
+    if row.factor:
+        _register_factors(op, LARGE if op is table.multiply else LONG)
+
+
+def _register_factors(op: Any, large: tuple[Shape, ...]) -> None:
     register_samples(
-        _op,
+        op,
         settings={"factor_dtype": (None, *FLOATS)},
         values={"factor": (*_FACTOR_KINDS, "double rounding"), "kind": ("mixed", "ordinary")},
+        large=large,
     )(_tensor_and_factor)
+
+
+for _row in ROWS.values():
+    _register(_row)
+_register_factors(squared_l2_norm_grad, LARGE)
+
+
+@register_samples(
+    where, values={"mask": ("like x", "like y", "rows")}, shapes=BROADCASTS, large=LONG_BROADCASTS
+)
+def _choices(dtype: DType, rng: Rng, shape: Shape, y_shape: Shape, mask: str) -> list[Array]:
+    mask_shape = {"like x": shape, "like y": y_shape, "rows": (*shape[:-1], 1)}[mask]
+    return [
+        sample_values(rng, BOOL, mask_shape),
+        *_two_tensors(dtype, rng, shape, y_shape, "mixed"),
+    ]

@@ -31,6 +31,8 @@ SHAPES: tuple[Shape, ...] = (
 
 # Past a 16-bit index: whole tiles, one long axis, many rows. Then past 2^20, where work is split.
 LARGE: tuple[Shape, ...] = ((512, 256), (70_001,), (66_001, 3), (1031, 1021))
+# For the model ops, which are many: one shape past a 16-bit index, and large enough to be split.
+LONG: tuple[Shape, ...] = ((3, 90_001),)
 
 
 def broadcasts(pairs: Iterable[tuple[Shape, Shape]]) -> list[dict[str, Any]]:
@@ -67,3 +69,5 @@ LARGE_BROADCASTS = broadcasts(
         ((1031, 1021), (1031, 1021)),
     ]
 )
+
+LONG_BROADCASTS = broadcasts([((3, 90_001), (90_001,))])

@@ -23,7 +23,7 @@ INT8 = {"dtype": "int8"}
 
 BAD_TYPES = [
     (ops.logical_and, (X, FP4), {}, "the dtype of y must be"),
-    (ops.cast, (CODES,), {"dtype": "float32"}, "the dtype of x must be"),
+    (ops.cast, (X.astype("complex64"),), {"dtype": "float32"}, "the dtype of x must be"),
     (ops.cast, (X,), {"dtype": E8M0}, "not float8_e8m0fnu"),
     (ops.cast, (X,), {"dtype": "float9"}, "dtype: "),
     (ops.cast, (X,), {"dtype": E4M3FN, "saturate": "no"}, "saturate must be True or False"),
