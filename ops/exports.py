@@ -62,11 +62,13 @@ from .microscaling import (
     mx_dequant,
 )
 from .nvfp4 import nvfp4_dequant, nvfp4_quant
+from .primitives import PRIMITIVES
 from .reductions import abs_max, reduce_sum
 from .reductions.norms import squared_l2_norm, squared_l2_norm_grad
 from .weights import *  # noqa: F403
 
 __all__ = [
+    "PRIMITIVES",
     "abs",
     "abs_max",
     "add",

@@ -6,6 +6,7 @@ import pytest
 
 import opyard as oy
 from opyard import testing
+from opyard.registry.op.hooks import decompositions
 from tests.kit.planted import basics, blocks, quantizers  # noqa: F401  (they fill the catalog)
 from tests.kit.planted.catalog import FAULTS, TWINS
 
@@ -39,4 +40,6 @@ def test_a_fault_is_caught_and_reproduced(planted, host):
 def test_faults_are_planted_in_every_family():
     covered = {planted.op for planted in FAULTS}
     built_in = {kernel.op for kernel in oy.kernels(backend="sim")}
-    assert built_in - covered == {"logical_or", "logical_xor"}
+    # Wrong kernels for the model ops are in tests/model_ops.
+    model_ops = {*oy.ops.PRIMITIVES, *(name.rpartition("::")[2] for name in decompositions)}
+    assert built_in - covered - model_ops == set()
