@@ -12,11 +12,13 @@ from benchmarks.contenders.bare_loop import FILL, move
 from benchmarks.contenders.ours import public_call
 from benchmarks.rows import all_rows
 from opyard import ops
+from tests.model_ops.names import MODEL_OPS
 
 
 def test_every_op_has_a_row_and_names_are_unique():
     rows = all_rows()
-    assert {row.case.op for row in rows} == set(ops.__all__)
+    # The model ops are timed in whole models.
+    assert {*(row.case.op for row in rows), *MODEL_OPS} == set(ops.__all__) - {"PRIMITIVES"}
     assert len({row.name for row in rows}) == len(rows)
 
 

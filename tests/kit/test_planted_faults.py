@@ -6,9 +6,9 @@ import pytest
 
 import opyard as oy
 from opyard import testing
-from opyard.registry.op.hooks import decompositions
 from tests.kit.planted import basics, blocks, quantizers  # noqa: F401  (they fill the catalog)
 from tests.kit.planted.catalog import FAULTS, TWINS
+from tests.model_ops.names import MODEL_OPS
 
 
 def check(planted, backend):
@@ -41,5 +41,4 @@ def test_faults_are_planted_in_every_family():
     covered = {planted.op for planted in FAULTS}
     built_in = {kernel.op for kernel in oy.kernels(backend="sim")}
     # Wrong kernels for the model ops are in tests/model_ops.
-    model_ops = {*oy.ops.PRIMITIVES, *(name.rpartition("::")[2] for name in decompositions)}
-    assert built_in - covered - model_ops == set()
+    assert built_in - covered <= set(MODEL_OPS)
