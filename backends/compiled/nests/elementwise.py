@@ -1,0 +1,75 @@
+"""Runs an elementwise recipe in whichever loop suits the layouts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ....registry import Layout, Spec
+from .. import loops
+from ..codegen.control import WIDE
+from ..codegen.launch import Run
+from ..codegen.values import I1, constant
+from ..loops import Elements, Recipe
+from .lines import Lines, Place
+from .nest import Axis, axes_of
+from .numbers import as_bits
+from .planning import along_rows
+from .spans import NARROW
+
+# From this cost on, a recipe is long enough to be compiled for one width of vector only.
+LONG_RECIPE = 16
+# Tiles take longer to plan and to compile. They pay from these many elements on, if the rows are
+# short or strided, and else from a size that no longer fits in the caches.
+_AWKWARD_JOB = 1 << 14
+_LARGE_JOB = 1 << 21
+_TILED_AXES = 3
+
+
+@dataclass(frozen=True)
+class EachElement:
+    """The last array gets the recipe's result for the elements of the others."""
+
+    recipe: Recipe
+    lanes: int = WIDE
+
+    def emit(self, lines: Lines) -> None:
+        def visit(place: Place) -> None:
+            sources = [place.load(array) for array in range(len(lines.dtypes) - 1)]
+            place.store(-1, self.recipe.result(Elements(sources, {}, constant(1, I1), {}, {})))
+
+        lines.each(visit, self.lanes)
+
+
+def elementwise(recipe: Recipe, inputs: Sequence[Layout], out: Spec, cost: int = 1) -> Run:
+    """Run a recipe on inputs that broadcast to the shape of a contiguous output.
+
+    `cost` is the work of an element, beside that of copying it.
+    """
+    layouts = [*inputs, Layout(out.shape, out.dtype)]
+    axes = axes_of(layouts, out.shape)
+    if cost < LONG_RECIPE and _suits_tiles(out.size, axes, inputs):
+        return loops.elementwise(recipe, inputs, out)
+    lanes = WIDE if cost < LONG_RECIPE else NARROW
+    return along_rows(EachElement(recipe, lanes), layouts, axes, cost=cost)
+
+
+def copy_into(x: Layout, target: Layout, *, in_order: bool = False) -> Run:
+    """Copy elements to a target of any strides, which may overlap itself only if `in_order`."""
+    x, target = as_bits(x), as_bits(target)
+    axes = axes_of([x, target], target.shape)
+    if not in_order:
+        axes.sort(key=lambda axis: -abs(axis[2]))
+    if axes and not in_order and _suits_tiles(target.size, axes, [x]):
+        shape, source_strides, target_strides = zip(*axes, strict=True)
+        if Layout(shape, x.dtype, target_strides).contiguous:
+            source = Layout(shape, x.dtype, source_strides)
+            return loops.elementwise(Recipe(), [source], source)
+    return along_rows(EachElement(Recipe()), [x, target], axes, in_order=in_order)
+
+
+def _suits_tiles(size: int, axes: Sequence[Axis], inputs: Sequence[Layout]) -> bool:
+    if size < _AWKWARD_JOB or len(axes) > _TILED_AXES:
+        return False
+    length, *strides, _ = axes[-1]
+    pairs = zip(strides, inputs, strict=True)
+    is_strided = any(stride not in (0, x.dtype.itemsize) for stride, x in pairs)
+    return is_strided or length < NARROW or size >= _LARGE_JOB

@@ -1,0 +1,158 @@
+"""Loads and stores of a vector's worth of elements, which may be strided or fewer than fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+from ..codegen.control import WIDE, for_range, if_else, if_then
+from ..codegen.cpu import CPU
+from ..codegen.function import builder
+from ..codegen.memory import CHECKS_BOUNDS, Memory, scratch
+from ..codegen.values import (
+    I32,
+    VOID,
+    Index,
+    Number,
+    Value,
+    call,
+    constant,
+    lane_numbers,
+    minimum,
+    vector,
+    where,
+    width,
+    word,
+)
+
+# The lanes of the vectors that finish a line.
+NARROW = WIDE // 4
+
+
+class Spacing(IntEnum):
+    """How far apart the elements of neighbouring lanes lie. Each has code of its own."""
+
+    ADJACENT = 0
+    REPEATED = 1
+    STRIDED = 2
+
+
+def spacing_of(stride: int, itemsize: int) -> Spacing:
+    return (
+        Spacing.ADJACENT if stride == itemsize else Spacing.STRIDED if stride else Spacing.REPEATED
+    )
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """An array's elements from some address on, `stride` bytes apart."""
+
+    memory: Memory
+    spacing: Spacing = Spacing.ADJACENT
+    stride: Index = 0
+
+    def element(self, index: Index) -> Memory:
+        if self.spacing is Spacing.ADJACENT:
+            return self.memory.at(index)
+        return self.memory.after(word(index) * self.stride)
+
+    def after(self, offset_in_bytes: Index) -> "Cursor":
+        return replace(self, memory=self.memory.after(offset_in_bytes))
+
+
+@dataclass(frozen=True)
+class Span:
+    """`lanes` elements from `start` on. With a `count`, only so many exist, and at least one."""
+
+    start: Index
+    lanes: int
+    count: Value | None = None
+
+    def keep(self, values: Value, others: Number) -> Value:
+        """The values, with `others` in the lanes that hold no element."""
+        return values if self.count is None else where(self._mask(), values, others)
+
+    def load(self, cursor: Cursor) -> Value:
+        """The elements. Lanes that hold none are zero, unless the element is repeated."""
+        if cursor.spacing is Spacing.REPEATED:
+            return cursor.memory.load().repeat(self.lanes)
+        first = cursor.element(self.start)
+        if cursor.spacing is Spacing.STRIDED and self.lanes > 1:
+            return self._load_by_lane(cursor)
+        if self.count is None:
+            return first.load(0, self.lanes)
+        if _has_masks(first):
+            zeros = constant(0, first.kind, self.lanes)
+            return self._masked("load", first, zeros)
+        is_full = self.count.equals(self.lanes)
+        return if_else(
+            is_full, lambda: first.load(0, self.lanes), lambda: self._load_by_lane(cursor)
+        )
+
+    def store(self, cursor: Cursor, values: Value) -> None:
+        values, first = values.repeat(self.lanes).arranged(None), cursor.element(self.start)
+        if cursor.spacing is not Spacing.ADJACENT and self.lanes > 1:
+            self._store_by_lane(cursor, values)
+        elif self.count is None:
+            first.store(0, values)
+        elif _has_masks(first):
+            self._masked("store", first, values)
+        else:
+            with if_then(self.count.equals(self.lanes)):
+                first.store(0, values)
+            with if_then(self.count < self.lanes):
+                self._store_by_lane(cursor, values)
+
+    def _mask(self) -> Value:
+        assert self.count is not None
+        return lane_numbers(I32, self.lanes) < self.count.to(I32)
+
+    def _masked(self, action: str, first: Memory, values: Value) -> Value:
+        assert self.count is not None
+        if CHECKS_BOUNDS:
+            first.load(0), first.load(self.count - 1)
+        whole = vector(first.kind, self.lanes)
+        pointer = Value(builder().bitcast(first.pointer(0), whole.as_pointer()))
+        letter = "f" if values.is_float else "i"
+        name = f"llvm.masked.{action}.v{self.lanes}{letter}{width(first.kind)}.p0"
+        access = (pointer, constant(1, I32), self._mask())
+        if action == "load":
+            return call(name, whole, *access, values)
+        return call(name, VOID, values, *access)
+
+    def _load_by_lane(self, cursor: Cursor) -> Value:
+        buffer = scratch(cursor.memory.kind, self.lanes)
+        if self.count is not None:
+            buffer.store(0, constant(0, buffer.kind, self.lanes))
+        with for_range(0, self._elements) as lane:
+            buffer.store(lane, cursor.element(lane + self.start).load())
+        return buffer.load(0, self.lanes)
+
+    def _store_by_lane(self, cursor: Cursor, values: Value) -> None:
+        buffer = scratch(cursor.memory.kind, self.lanes)
+        buffer.store(0, values)
+        with for_range(0, self._elements) as lane:
+            cursor.element(lane + self.start).store(0, buffer.load(lane))
+
+    @property
+    def _elements(self) -> Index:
+        return self.lanes if self.count is None else self.count
+
+
+def _has_masks(memory: Memory) -> bool:
+    """Whether the CPU can load and store some lanes of this width and leave the others alone."""
+    return memory.itemsize <= 8 and CPU.has("avx512bw" if memory.itemsize < 4 else "avx")
+
+
+def each_span(length: Value, visit: Callable[[Span], None], lanes: int = WIDE) -> None:
+    """Cover a line with full spans of `lanes`, and what is left with narrow, partial ones.
+
+    Code that is long to compile can ask for narrow spans throughout, and is then written once.
+    """
+    done: Index = 0
+    if lanes != NARROW:
+        done = length & -lanes
+        with for_range(0, done, lanes) as start:
+            visit(Span(start, lanes))
+    if lanes > 1:
+        with for_range(done, length, NARROW) as start:
+            visit(Span(start, NARROW, minimum(length - start, NARROW)))
