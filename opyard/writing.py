@@ -5,7 +5,7 @@ import secrets
 import shutil
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -22,6 +22,8 @@ _FATAL = (
     "SIGUSR1",
     "SIGUSR2",
 )
+# What is being written, and the ID of the process that writes it.
+_partials: dict[Path, int] = {}
 
 
 def check_output(path: Path, inputs: Iterable[str | Path]) -> None:
@@ -83,44 +85,52 @@ def whole_folder(path: Path) -> Iterator[Path]:
 def _partial_beside(path: Path) -> Iterator[Path]:
     """A hidden name to write under. What is left there is removed, however the writing ends."""
     partial = path.resolve().with_name(f".opyard-{secrets.token_hex(8)}.partial")
-
-    def remove() -> None:
-        if partial.is_dir():
-            shutil.rmtree(partial, ignore_errors=True)
-        elif partial.exists():
-            partial.unlink()
-
-    with _before_fatal_signals(remove):
+    with _fatal_signals_handled():
         try:
+            _partials[partial] = os.getpid()
             yield partial
         except OSError as error:
             raise ValueError(f"can't write {path}: {error.strerror or error}") from error
         finally:
-            remove()
+            _remove(partial)
+            del _partials[partial]
+
+
+def _remove(partial: Path) -> None:
+    try:
+        if partial.is_dir():
+            shutil.rmtree(partial, ignore_errors=True)
+        elif partial.exists():
+            partial.unlink()
+    except KeyboardInterrupt:  # A large folder takes long enough for a second Ctrl-C.
+        _remove(partial)
+        raise
 
 
 @contextmanager
-def _before_fatal_signals(clean_up: Callable[[], None]) -> Iterator[None]:
-    """Clean up if a signal is about to end the process, and then let it do so."""
-
-    def handle(number: int, _frame: object) -> None:
-        try:
-            clean_up()
-        finally:
-            signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
-
-    # Only the main thread may set a handler. A signal that the program handles is left to it.
+def _fatal_signals_handled() -> Iterator[None]:
+    """Only the main thread may set a handler. A signal that the program handles is left to it."""
     in_main_thread = threading.current_thread() is threading.main_thread()
     fatal = [each for each in signal.Signals if each.name in _FATAL and in_main_thread]
     taken = [each for each in fatal if signal.getsignal(each) is signal.SIG_DFL]
     try:
         for each in taken:
-            signal.signal(each, handle)
+            signal.signal(each, _clean_up_and_end)
         yield
     finally:
         for each in taken:
-            signal.signal(each, signal.SIG_DFL)
+            if signal.getsignal(each) is _clean_up_and_end:
+                signal.signal(each, signal.SIG_DFL)
+
+
+def _clean_up_and_end(number: int, _frame: object) -> None:
+    try:
+        for partial, writer in list(_partials.items()):
+            if writer == os.getpid():  # A forked child must leave its parent's alone.
+                _remove(partial)
+    finally:
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
 
 
 def _require_folder_for(path: Path) -> None:

@@ -2,12 +2,14 @@
 
 import os
 import sys
+import traceback
 from argparse import Namespace
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from importlib import import_module
 
 from ..registry import OpyardError
+from .inputs import start_noting_inputs
+from .output import PipeClosedError, results_to, take_standard_output
 from .parser import parse
 from .text import printable
 
@@ -18,22 +20,25 @@ _PIPE_CLOSED = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command, and return its exit status: 1 for a bad verdict, and 2 for a mistake."""
-    options = parse(argv)
+    """Run a command, and return its exit status: 1 for a bad verdict, and 2 for a mistake.
+
+    Without `argv`, the command is the process's own, and takes over its standard output.
+    """
+    options = parse(sys.argv[1:] if argv is None else argv)
+    start_noting_inputs()
     try:
-        _import_modules(options)
-        status: int = import_module(f".{options.command}", __name__).run(options)
-        sys.stdout.flush()
+        with results_to(take_standard_output() if argv is None else sys.stdout):
+            _import_modules(options)
+            status: int = import_module(f".{options.command}", __name__).run(options)
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except BrokenPipeError:
-        # Python would flush again on its way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except PipeClosedError:
         return _PIPE_CLOSED
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # A kernel's `sys.exit(0)` is no success.
         if options.traceback:
-            raise
-        print(f"opyard {options.command}: {_one_line(error)}", file=sys.stderr)
+            traceback.print_exc()
+        else:
+            print(f"opyard {options.command}: {_one_line(error)}", file=sys.stderr)
         return _MISTAKE
     return status
 
@@ -46,8 +51,7 @@ def _import_modules(options: Namespace) -> None:
     sys.path.append(os.getcwd())
     for source in options.imports:
         try:
-            with redirect_stdout(sys.stderr):  # What a module prints must not spoil the JSON.
-                load_module(source)
+            load_module(source)
         except (Exception, SystemExit) as error:
             raise ValueError(f"can't import {source}: {_one_line(error)}") from error
 

@@ -1,7 +1,6 @@
 """From the words of a command to an op's tensors and attributes."""
 
 import ast
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,7 +14,12 @@ TensorReader = Callable[[str], Any]
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
-def read_call(schema: OpSchema, words: Sequence[str], read_tensor: TensorReader) -> dict[str, Any]:
+def read_call(
+    schema: OpSchema,
+    words: Sequence[str],
+    read_tensor: TensorReader,
+    is_file: Callable[[str], bool] = lambda _: False,
+) -> dict[str, Any]:
     """The op's keyword arguments. Tensors without a name fill the parameters that are left."""
     keywords: dict[str, Any] = {}
     unnamed = []
@@ -33,8 +37,10 @@ def read_call(schema: OpSchema, words: Sequence[str], read_tensor: TensorReader)
 
     for word in words:
         name, equals, text = word.partition("=")
-        if equals and name.replace("-", "_").isidentifier() and not os.path.isfile(word):
-            name = name.replace("-", "_")
+        name = name.replace("-", "_")
+        if name in schema.tensors and is_file(word) and is_file(text):
+            raise ValueError(f"{word} could mean two files; write ./{word} or {name}=./{text}")
+        if equals and name.isidentifier() and not is_file(word):
             is_tensor = name in schema.tensors
             give(name, _one_tensor(text, read_tensor) if is_tensor else read_value(text))
         elif isinstance(tensor := _tensor(word, read_tensor), Mapping):
@@ -58,7 +64,7 @@ def read_value(text: str) -> Any:
     """A Python literal, or else the text itself."""
     if text.strip().lower() in _WORDS:
         return _WORDS[text.strip().lower()]
-    for read in (int, float, ast.literal_eval):
+    for read in (int, float, _literal):
         try:
             return read(text)
         except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
@@ -66,9 +72,14 @@ def read_value(text: str) -> Any:
     return text
 
 
+def _literal(text: str) -> Any:
+    ast.parse(f"({text})")  # This fails if a # makes the end of the text a comment.
+    return ast.literal_eval(text)
+
+
 def _tensor(text: str, read_tensor: TensorReader) -> Any:
     value = read_value(text)
-    return read_tensor(text) if isinstance(value, str) else value
+    return read_tensor(text) if isinstance(value, str | dict) else value
 
 
 def _one_tensor(text: str, read_tensor: TensorReader) -> Any:

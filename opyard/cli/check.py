@@ -1,40 +1,45 @@
 """`opyard check`."""
 
-import sys
 from argparse import Namespace
-from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ..testing import KernelResult, check_backend, junit_xml
+from ..testing import KernelResult, Report, check_backend, junit_xml
 from ..testing.report import kernel_name
-from ..writing import check_output, whole_file
+from ..writing import whole_file
 from .display import print_json, print_text, tracked
+from .inputs import check_output_file
 
 
 def run(options: Namespace) -> int:
-    if options.junit:
-        check_output(Path(options.junit), options.imports)
-    with redirect_stdout(sys.stderr):  # What a kernel prints must not spoil the report.
-        report = check_backend(
-            options.backend,
-            ops=options.op,
-            dtypes=options.dtype,
-            seed=options.seed,
-            imports=options.imports,
-            progress=lambda kernels: tracked(kernels, kernel_name),
-        )
+    if options.junit is not None:
+        check_output_file(Path(options.junit))
+    report = check_backend(
+        options.backend,
+        ops=options.op,
+        dtypes=options.dtype,
+        seed=options.seed,
+        imports=options.imports,
+        progress=lambda kernels: tracked(kernels, kernel_name),
+    )
+    try:
+        _print_report(report, options)
+    finally:  # A closed pipe must not cost the file.
+        if options.junit is not None:
+            check_output_file(Path(options.junit))
+            with whole_file(Path(options.junit)) as file:
+                file.write(junit_xml(report).encode())
+    return 0 if report.ok else 1
+
+
+def _print_report(report: Report, options: Namespace) -> None:
     if options.json:
         totals = {"ok": report.ok, "count": report.count, "cases": report.cases}
         results = list(map(_record, report.results))
         print_json({"device": report.device, "seed": report.seed, **totals, "kernels": results})
     else:
         print_text(str(report))
-    if options.junit:
-        with whole_file(Path(options.junit)) as file:
-            file.write(junit_xml(report).encode())
-    return 0 if report.ok else 1
 
 
 def _record(result: KernelResult) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Column, Table
 
 from ..registry import Spec, dtype_name
+from .output import print_result, results
 from .text import printable
 
 Item = TypeVar("Item")
@@ -22,7 +23,7 @@ _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    console = Console(markup=False, emoji=False, highlight=False)
+    console = Console(file=results.get(), markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 10_000  # One line for each row suits grep.
     columns = [Column(heading, overflow="fold") for heading in headings]
@@ -32,17 +33,17 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         table.add_row(*map(printable, row))
     with console.capture() as captured:
         console.print(table)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    print_result("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
 def print_markdown(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for row in (headings, ["---"] * len(headings), *rows):
         cells = [_MARKDOWN.sub(r"\\\g<0>", printable(cell)) for cell in row]
-        print(f"| {' | '.join(cells)} |")
+        print_result(f"| {' | '.join(cells)} |")
 
 
 def print_text(text: str) -> None:
-    print("\n".join(map(printable, text.splitlines())))
+    print_result("\n".join(map(printable, text.splitlines())))
 
 
 def tracked(items: Sequence[Item], describe: Callable[[Item], str]) -> Iterator[Item]:
@@ -60,7 +61,7 @@ def tracked(items: Sequence[Item], describe: Callable[[Item], str]) -> Iterator[
 
 
 def print_json(value: Any) -> None:
-    print(to_json(value))
+    print_result(to_json(value))
 
 
 def to_json(value: Any) -> str:

@@ -12,6 +12,7 @@ from ..registry.kernel.acceptance import show
 from ..registry.kernel.backend import op_name_set
 from ..registry.op.schema import schema_of
 from .display import print_json, print_markdown, print_table
+from .output import print_result
 
 # An op, a back end, a dtype, and a remark on that kernel.
 Entry = tuple[str, str, str, str]
@@ -43,12 +44,12 @@ def run(options: Namespace) -> int:
     if options.json:
         print_json(records)
     elif options.markdown:
-        print(_PAGE.format(title=title))
+        print_result(_PAGE.format(title=title))
         print_markdown(headings, _grouped(entries))
     elif entries:
         print_table(headings, _grouped(entries))
     else:
-        print("No kernel matches." if options.against is None else "Nothing is lacking.")
+        print_result("No kernel matches." if options.against is None else "Nothing is lacking.")
     return 0
 
 

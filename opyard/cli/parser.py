@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from .convert_options import add_convert_options
 
@@ -44,14 +44,17 @@ class _Parser(ArgumentParser):
         self.exit(2, f"{self.prog}: {' '.join(message.split())} (see {self.prog} --help)\n")
 
 
-def parse(argv: Sequence[str] | None) -> Namespace:
+def parse(argv: Sequence[str]) -> Namespace:
     parser = _build_parser()
-    options, rest = parser.parse_known_args(argv)
-    # argparse stops collecting a call's arguments at the first option.
-    if "arguments" in options and not any(word.startswith("--") for word in rest):
-        options.arguments += rest
-    elif rest:
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if not argv or argv[0] not in ("explain", "run"):
+        return parser.parse_args(argv)
+    end = argv.index("--") if "--" in argv else len(argv)
+    options, rest = parser.parse_known_args(argv[:end])
+    if unknown := [word for word in rest if word.startswith("--")]:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    # A call's arguments are the words that no option takes. As a positional argument, argparse
+    # would part them at options and at numbers such as -1e3, and lose their order.
+    options.arguments = [*rest, *argv[end + 1 :]]
     return options
 
 
@@ -95,7 +98,7 @@ def _common(parser: ArgumentParser) -> None:
 
 
 def _several(parser: ArgumentParser, flag: str, purpose: str) -> None:
-    def split(text: str) -> list[Any]:
+    def split(text: str) -> list[str]:
         return [word.strip() for word in text.split(",")]
 
     help_ = f"{purpose}; may be repeated, or a list with commas"
@@ -118,7 +121,7 @@ def _kernels(parser: ArgumentParser) -> None:
 
 def _call(parser: ArgumentParser) -> None:
     parser.add_argument("op", metavar="OP", help="the op's name")
-    parser.add_argument("arguments", nargs="*", metavar="ARGUMENT", help="a tensor or attribute")
+    parser.usage = "%(prog)s OP [TENSOR ...] [NAME=VALUE ...] [OPTION ...]"
     parser.add_argument("-d", "--device", help="by default OPYARD_DEVICE, else cpu")
     parser.add_argument(
         "--fallback",

@@ -12,26 +12,17 @@ from ..registry import Array, FallbackWarning, Spec, as_dtype, dispatch, explain
 from ..registry.core.dtypes import hifloat8
 from ..registry.op.schema import schema_of
 from ..registry.tensor.interop import as_host_array
-from ..writing import check_output
 from .arguments import read_call
 from .display import print_json, print_text
-from .tensor_files import TensorFile, check_room, split_key, write_tensors
+from .inputs import check_output_file
+from .tensor_files import TensorFile, check_room, is_tensor_file, split_key, write_tensors
 
 
 def run(options: Namespace) -> int:
-    output, files = Path(options.output), []
-
-    def read_tensor(text: str) -> Any:
-        path, key = split_key(text)
-        files.append(path)
-        file = TensorFile(path)
-        if key is None and len(file) > 1:
-            return file
-        return file[next(iter(file)) if key is None else key]
-
-    keywords = read_call(schema_of(options.op), options.arguments, read_tensor)
+    output = Path(options.output)
+    keywords = read_call(schema_of(options.op), options.arguments, _read_tensor, is_tensor_file)
     _apply_views(keywords, options.view)
-    check_output(output, [*files, *options.imports])
+    check_output_file(output)
     with use_device(options.device, fallback=options.fallback):
         explanation = explain(options.op, **keywords)
         call = explanation.call
@@ -41,6 +32,7 @@ def run(options: Namespace) -> int:
             results = call.unpack(dispatch(options.op, **keywords))
     for warning in caught:
         print(f"opyard run: warning: {warning.message}", file=sys.stderr)
+    check_output_file(output)
     write_tensors(output, dict(zip(call.output_names, results, strict=True)))
 
     specs: dict[str, Spec] = dict(zip(call.output_names, call.outputs, strict=True))
@@ -51,6 +43,14 @@ def run(options: Namespace) -> int:
         written = ", ".join(f"{name}: {spec}" for name, spec in specs.items())
         print_text(f"{options.op} ran on {explanation.backend}. {output} holds {written}")
     return 0
+
+
+def _read_tensor(text: str) -> Array | TensorFile:
+    path, key = split_key(text)
+    file = TensorFile(path)
+    if key is None and len(file) > 1:
+        return file
+    return file[next(iter(file)) if key is None else key]
 
 
 def _apply_views(keywords: dict[str, Any], views: list[str]) -> None:

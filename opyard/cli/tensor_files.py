@@ -1,5 +1,6 @@
 """Reads and writes tensors in the format that a file's name gives."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -61,12 +62,18 @@ class TensorFile(Mapping[str, Array]):
 
 
 def split_key(text: str) -> tuple[Path, str | None]:
-    """FILE or FILE:KEY. Either part may hold a colon."""
-    if not Path(text).is_file():
-        for colon in (index for index, character in enumerate(text) if character == ":"):
-            if Path(text[:colon]).suffix.lower() in _FORMATS:
-                return Path(text[:colon]), text[colon + 1 :]
-    return Path(text), None
+    """FILE or FILE:KEY. Either part may hold a colon, so a file that exists is preferred."""
+    colons = [index for index, character in enumerate(text) if character == ":"]
+    splits = [*((Path(text[:at]), text[at + 1 :]) for at in colons), (Path(text), None)]
+    named = [split for split in splits if split[0].suffix.lower() in _FORMATS]
+    existing = [split for split in reversed(named) if os.path.isfile(split[0])]
+    return (existing or named or splits[-1:])[0]
+
+
+def is_tensor_file(text: str) -> bool:
+    """Whether FILE or FILE:KEY names a file that exists, in one of the formats."""
+    path, _ = split_key(text)
+    return path.suffix.lower() in _FORMATS and os.path.isfile(path)
 
 
 def check_room(path: Path, names: tuple[str, ...]) -> None:

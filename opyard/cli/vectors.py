@@ -21,7 +21,7 @@ MANIFEST_VERSION = 1
 
 
 def run(options: Namespace) -> int:
-    device = as_device(options.backend or host.reference)
+    device = as_device(host.reference if options.backend is None else options.backend)
     found = {each.dtype: each for each in chosen_kernels(device, options.op, options.dtype)}
     if not found:
         wanted = f" for {', '.join(options.dtype)}" if options.dtype else ""

@@ -5,8 +5,13 @@ import importlib.util
 import os
 import sys
 import zlib
+from graphlib import TopologicalSorter
 from pathlib import Path
 from types import ModuleType
+
+from ..registry import Backend, register_backend
+from ..registry.kernel import table
+from ..registry.kernel.plugins import get_backend, is_built_in
 
 
 def _is_path(source: str) -> bool:
@@ -14,9 +19,27 @@ def _is_path(source: str) -> bool:
 
 
 def load_module(source: str) -> ModuleType:
-    """Import a module by its name or by its file's path. Neither is run twice."""
-    if not _is_path(source):
-        return importlib.import_module(source)
+    """Import a module by its name or by its file's path, and register each Backend that it has.
+
+    No module is run twice.
+    """
+    module = _import_file(source) if _is_path(source) else importlib.import_module(source)
+    found = [each for each in vars(module).values() if isinstance(each, Backend)]
+    parents = {each: [other for other in found if other.name == each.inherits] for each in found}
+    for backend in TopologicalSorter(parents).static_order():
+        _register(backend)
+    return module
+
+
+def _register(backend: Backend) -> None:
+    name = backend.name
+    loaded = get_backend(name) if is_built_in(name) else table.backends.get(name)
+    if loaded is not backend:
+        # The module takes the place of an installed plug-in, which may be an older copy of it.
+        register_backend(backend, replace=loaded is None)
+
+
+def _import_file(source: str) -> ModuleType:
     path = Path(source).resolve(strict=True)
     for module in list(sys.modules.values()):
         if getattr(module, "__dict__", {}).get("__file__") == str(path):
