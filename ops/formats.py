@@ -24,8 +24,9 @@ class Specials(Enum):
 class FloatFormat(NamedTuple):
     """A binary floating-point format.
 
-    HiF8 trades mantissa for exponent as values move away from 1. Its record holds the widest of
-    each, and no bias.
+    `max` is the largest finite value, and `emax` is the exponent of that value. HiF8 has fewer
+    mantissa bits and more exponent bits as values move away from 1, so its record holds the
+    greatest width of each field, and no bias.
     """
 
     bits: int
@@ -40,7 +41,7 @@ class FloatFormat(NamedTuple):
     def smallest(self) -> float:
         """The least positive value."""
         if self.specials is Specials.HIFLOAT8:
-            return 2.0**-22
+            return 2.0 ** (1 - HIFLOAT8_DENORMAL_BIAS)
         has_subnormals = self.mantissa_bits > 0
         return 2.0 ** (has_subnormals - self.bias - self.mantissa_bits)
 
@@ -85,7 +86,7 @@ FLOAT_FORMATS: dict[DType, FloatFormat] = {
     E4M3FNUZ: FloatFormat(8, 4, 3, 8, 240.0, 7, Specials.NAN_SIGN_BIT),
     E5M2: FloatFormat(8, 5, 2, 15, 57344.0, 15, Specials.IEEE),
     E5M2FNUZ: FloatFormat(8, 5, 2, 16, 57344.0, 15, Specials.NAN_SIGN_BIT),
-    # No sign, zero or subnormals: code c is 2^(c - 127).
+    # E8M0 has no sign, zero or subnormals: code c is 2^(c - 127).
     E8M0: FloatFormat(8, 8, 0, 127, 2.0**127, 127, Specials.NAN_ALL_ONES),
     E2M3: FloatFormat(6, 2, 3, 1, 7.5, 2, Specials.NONE),
     E3M2: FloatFormat(6, 3, 2, 3, 28.0, 4, Specials.NONE),
@@ -112,29 +113,49 @@ LOGICAL_INPUTS = (BOOL, *INTEGERS, *FLOATS, *COMPLEXES, *FLOAT8S, E8M0)
 CAST_TARGETS = (*FLOATS, *FLOAT8S, E2M3, E3M2, E2M1, HIFLOAT8)
 CAST_SOURCES = (*CAST_TARGETS, E8M0)
 LINEAR_CODES = (*INTEGERS, *FLOATS, E4M3FN, E4M3FNUZ, E5M2, E5M2FNUZ)
-AFFINE_CODES = (*(dtype for dtype in INTEGERS if dtype.itemsize <= 2), *FLOAT8S, E2M1)
+AFFINE_SCALES = (*FLOATS, E8M0)
+AFFINE_CODES = (*(dtype for dtype in INTEGERS if dtype.itemsize <= 2), *FLOAT8S, E2M3, E3M2, E2M1)
 # ONNX dequantizes int32, which is how it stores a bias, but never quantizes to it.
 AFFINE_DEQUANTIZE_CODES: tuple[DType, ...] = (*AFFINE_CODES, np.dtype(np.int32))
-# What the block, MX and NVFP4 quantizers read.
+# The block, MX and NVFP4 quantizers all read these dtypes.
 BLOCK_INPUTS = (FLOAT16, BFLOAT16, FLOAT32)
 BLOCK_CODES = (E5M2, E4M3FN, HIFLOAT8, INT8)
 MX_ELEMENTS = (E4M3FN, E5M2, E2M3, E3M2, E2M1)
-# uint8 holds two FP4 elements.
+# A uint8 code holds two FP4 elements.
 MX_CODES = (*MX_ELEMENTS, UINT8)
 NVFP4_CODES = (E2M1, UINT8)
 
-# The values of qmax that select an FP8 grid in linear quantization.
+E8M0_NAN = 0xFF
+HIFLOAT8_NAN = 0x80
+HIFLOAT8_INFINITY = 0x6F
+# Magnitudes from here up round to HiF8's infinity. It is halfway from the largest value to that.
+HIFLOAT8_OVERFLOW = 40960.0
+# HiF8's denormal code M, from 1 to 7, stands for 2^(M - 23).
+HIFLOAT8_DENORMAL_BIAS = 23
+
+# In linear quantization, these values of qmax select the values of an FP8 format as the codes.
 FP8_GRIDS = {448: E4M3FN, 57344: E5M2}
+# As in Paddle, linear quantization divides by this number in place of a scale of 0.
+LINEAR_ZERO_SCALE = 1e-6
+# With a linear scale of this size or less, the multiplier `qmax / scale` could overflow.
+LINEAR_TINY_SCALE = 1e-30
+# When a given scale is too small or too large for the arithmetic, a quantizer multiplies or
+# divides both the scale and the input by this power of two, which keeps their quotient.
+SCALE_SHIFT = 2.0**100
 
 MX_BLOCK_SIZE = 32
 DUAL_LEVEL_BLOCK_SIZE = 512
+# An outer scale below this, which is the least normal float32, becomes 0.
+DUAL_LEVEL_MIN_SCALE = 2.0**-126
 NVFP4_BLOCK_SIZE = 16
-# Keeps (1 / tensor_scale) / block_scale finite for the least block scale, 2^-6.
-NVFP4_MIN_TENSOR_SCALE = 2.0**-120
-# The least normal float8_e4m3fn.
+# The largest code times the largest block scale. The tensor's largest magnitude maps to this.
+NVFP4_MAX = FLOAT_FORMATS[E2M1].max * FLOAT_FORMATS[E4M3FN].max
+# This is the least normal float8_e4m3fn.
 NVFP4_MIN_BLOCK_SCALE = 2.0**-6
+# This keeps `(1 / tensor_scale) / block_scale` finite, even for the least block scale.
+NVFP4_MIN_TENSOR_SCALE = 2.0**-120
 
-# A formula whose steps overflow float64 is taken again on operands that are this much smaller.
+# If a step of dequantizing overflows, it is redone in float64 on operands this much smaller.
 HEADROOM = 2.0**64
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..registry import Array, Spec
-from .formats import FLOAT_FORMATS, FLOATS, NVFP4_MIN_TENSOR_SCALE, bits_dtype
+from .formats import E8M0, E8M0_NAN, FLOAT_FORMATS, FLOATS, NVFP4_MIN_TENSOR_SCALE, bits_dtype
 
 Check: TypeAlias = Callable[[Array], None]
 
@@ -21,6 +21,7 @@ _FEW = 16
 _CHEAP_TO_COPY = 1 << 13
 # Read as unsigned integers, negative numbers and NaNs all lie above infinity.
 _INFINITY_BITS = {dtype: np.array(np.inf, dtype).view(bits_dtype(dtype)).item() for dtype in FLOATS}
+_INFINITY_BITS[E8M0] = E8M0_NAN
 
 
 def _require_all(name: str, rule: str, values: Array, good: NDArray[np.bool_]) -> None:

@@ -8,13 +8,13 @@ from ... import ops
 from ...ops.formats import AFFINE_DEQUANTIZE_CODES, FLOATS, INTEGER_FORMATS, working_dtype
 from ...ops.layout import block_edges
 from ...registry import Array, DType
-from .conversion import decode, encode, zero_nans
+from .conversion import decode, decode_with_scale, encode, zero_nans
 from .declaration import kernel
 from .dequantize import dequantize
 from .pieces import map_pieces, per_channel, spread
 
 
-def _against(x: Array, values: Array, axis: int | None, block_size: int) -> Array:
+def _broadcastable(x: Array, values: Array, axis: int | None, block_size: int) -> Array:
     """Shape scales or zero points to broadcast against `x`."""
     if axis is None or block_size == 0 or values.size == 1:
         return per_channel(values, axis, x.ndim)
@@ -35,8 +35,7 @@ def quantize_affine(
     working = working_dtype(x.dtype)
 
     def quantize(x: Array, scale: Array, zero_point: Array | None) -> Array:
-        # A scale of -0.0 must not flip signs.
-        x, scale = decode(x, working), np.abs(decode(scale, working))
+        x, scale = decode_with_scale(x, scale)
         steps = np.where((x == 0) & (scale == 0), 0, x / scale)
         if dtype in INTEGER_FORMATS:
             steps = np.rint(zero_nans(steps))
@@ -45,8 +44,8 @@ def quantize_affine(
         return encode(steps, dtype, saturate=saturate)
 
     if zero_point is not None:
-        zero_point = _against(x, zero_point, axis, block_size)
-    return map_pieces(quantize, dtype, x, _against(x, scale, axis, block_size), zero_point)
+        zero_point = _broadcastable(x, zero_point, axis, block_size)
+    return map_pieces(quantize, dtype, x, _broadcastable(x, scale, axis, block_size), zero_point)
 
 
 @kernel(ops.dequantize_affine, AFFINE_DEQUANTIZE_CODES)
@@ -60,5 +59,5 @@ def dequantize_affine(
     dtype: DType,
 ) -> Array:
     if zero_point is not None:
-        zero_point = _against(x, zero_point, axis, block_size)
-    return dequantize(x, _against(x, scale, axis, block_size), dtype, zero_point=zero_point)
+        zero_point = _broadcastable(x, zero_point, axis, block_size)
+    return dequantize(x, _broadcastable(x, scale, axis, block_size), dtype, zero_point=zero_point)

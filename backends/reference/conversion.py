@@ -10,11 +10,15 @@ from ...ops.formats import (
     FLOAT64,
     FLOAT_FORMATS,
     FLOATS,
+    HIFLOAT8_DENORMAL_BIAS,
+    HIFLOAT8_OVERFLOW,
     INTEGER_FORMATS,
+    SCALE_SHIFT,
     largest,
+    working_dtype,
 )
 from ...registry import Array, DType
-from .tables import code_values, has_negative_zero, ladder
+from .tables import code_values, has_negative_zero, rounding_table
 
 
 def decode(x: Array, working: DType = FLOAT32) -> Array:
@@ -24,6 +28,20 @@ def decode(x: Array, working: DType = FLOAT32) -> Array:
     elif x.dtype == FLOAT64 != working:
         x = clamp_finite(x, largest(working))
     return x.astype(working, copy=False)
+
+
+def decode_with_scale(x: Array, scale: Array) -> tuple[Array, Array]:
+    """A quantizer's input and the magnitude of its scale, in the working dtype of the input.
+
+    Where a float64 scale is too large for that dtype, both are divided by one power of two.
+    """
+    working = working_dtype(x.dtype)
+    # A scale of -0.0 must not flip signs.
+    x, scale = decode(x, working), np.abs(decode(scale, working_dtype(x.dtype, scale.dtype)))
+    if scale.dtype == working:
+        return x, scale
+    shift = np.where(scale > largest(working), 1 / SCALE_SHIFT, 1)
+    return x * shift.astype(working), decode(scale * shift, working)
 
 
 def clamp(values: Array, low: float | Array, high: float | Array) -> Array:
@@ -66,12 +84,12 @@ def _round_to_odd(values: Array) -> Array:
 
 
 def _encode_narrow(values: Array, dtype: DType, mode: str, saturate: bool) -> Array:
-    spec, (magnitudes, codes, nan_code) = FLOAT_FORMATS[dtype], ladder(dtype)
+    spec, (magnitudes, codes, nan_code) = FLOAT_FORMATS[dtype], rounding_table(dtype)
     if mode == "hybrid":
         values = values.astype(np.float32)
     magnitude, negative = np.abs(values), np.signbit(values)
-    max_rung = magnitudes.size - 2
-    below = np.minimum(np.searchsorted(magnitudes, magnitude, side="right") - 1, max_rung)
+    last_finite = magnitudes.size - 2
+    below = np.minimum(np.searchsorted(magnitudes, magnitude, side="right") - 1, last_finite)
     halfway = (magnitudes[below] + magnitudes[below + 1]) / 2
 
     if mode == "rint":
@@ -82,23 +100,28 @@ def _encode_narrow(values: Array, dtype: DType, mode: str, saturate: bool) -> Ar
         up = negative & (magnitude > magnitudes[below])
     else:
         up = _hybrid_rounds_up(magnitude, magnitude >= halfway)
-    rung = np.minimum(below + up, max_rung) if saturate else below + up
+    index = np.minimum(below + up, last_finite) if saturate else below + up
 
     if not has_negative_zero(spec):
-        negative = negative & (rung > 0)
-    code = codes[rung] | (negative.astype(np.uint8) << (spec.bits - 1))
+        negative = negative & (index > 0)
+    code = codes[index] | (negative.astype(np.uint8) << (spec.bits - 1))
     return np.where(np.isnan(values), nan_code, code).view(dtype)
 
 
 def _hybrid_rounds_up(magnitude: Array, nearest_is_up: Array) -> Array:
-    """HiF8's hybrid rounding: away from 1, the low bits of a float32 are its own threshold."""
+    """Whether HiF8's hybrid mode rounds each float32 up.
+
+    Near 1 it rounds to nearest. Elsewhere it compares the top 14 of the bits that are dropped with
+    the lowest 14 bits of the same number.
+    """
     bits = magnitude.view(np.int32)
     exponent, fraction = (bits >> 23) - 127, bits & 0x7FFFFF
     kept_bits = np.select([exponent < -15, np.abs(exponent) >= 8], [0, 1], 2)
     top_dropped = (fraction >> (9 - kept_bits)) & 0x3FFF
     # Below the least value, the leading 1 is dropped too.
-    top_dropped = np.where(exponent == -23, 0x2000 + (fraction >> 10), top_dropped)
-    as_nearest = (np.abs(exponent) < 4) | (exponent < -23) | (magnitude >= 40960)
+    lowest = -HIFLOAT8_DENORMAL_BIAS
+    top_dropped = np.where(exponent == lowest, 0x2000 + (fraction >> 10), top_dropped)
+    as_nearest = (np.abs(exponent) < 4) | (exponent < lowest) | (magnitude >= HIFLOAT8_OVERFLOW)
     return np.where(as_nearest, nearest_is_up, top_dropped >= (fraction & 0x3FFF))
 
 

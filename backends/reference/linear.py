@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from ... import ops
-from ...ops.formats import FLOATS, FP8_GRIDS, INTEGER_FORMATS, LINEAR_CODES, largest, working_dtype
+from ...ops.formats import (
+    FLOATS,
+    FP8_GRIDS,
+    INTEGER_FORMATS,
+    LINEAR_CODES,
+    LINEAR_TINY_SCALE,
+    LINEAR_ZERO_SCALE,
+    SCALE_SHIFT,
+    largest,
+    working_dtype,
+)
 from ...registry import Array, DType
-from .conversion import clamp, decode, encode, zero_nans
+from .conversion import clamp, decode, decode_with_scale, encode, zero_nans
 from .declaration import kernel
 from .dequantize import dequantize
 from .pieces import largest_magnitude, map_pieces, per_channel
@@ -22,7 +30,10 @@ def _round_half_away(values: Array) -> Array:
 
 
 def _round_scaled(x: Array, scale: Array, qmax: int, round_type: int) -> Array:
-    multiplier = qmax * (1 / np.where(scale <= 1e-30, scale + 1e-6, scale))
+    """The codes before the zero point is added and the range is applied."""
+    shift = np.where((scale > 0) & (scale <= LINEAR_TINY_SCALE), SCALE_SHIFT, 1).astype(x.dtype)
+    x, scale = x * shift, scale * shift
+    multiplier = qmax * (1 / np.where(scale == 0, LINEAR_ZERO_SCALE, scale))
     if qmax in FP8_GRIDS:
         return decode(encode(multiplier * x, FP8_GRIDS[qmax]), x.dtype)
     if round_type == 1:
@@ -49,7 +60,7 @@ def quantize_linear(
     working = working_dtype(x.dtype)
 
     def quantize(x: Array, scale: Array, zero_point: Array | None) -> Array:
-        codes = _round_scaled(decode(x, working), np.abs(decode(scale, working)), qmax, round_type)
+        codes = _round_scaled(*decode_with_scale(x, scale), qmax, round_type)
         if dtype in INTEGER_FORMATS:
             codes = zero_nans(codes)
         if zero_point is not None:
@@ -85,6 +96,22 @@ def _per_channel(
     return per_channel(scale, axis, ndim), zero_point
 
 
+def _moving_average(
+    peak: Array, accum: Array, new_state: Array, moving_rate: float
+) -> tuple[Array, Array]:
+    """The scale and the new `accum`, which are both finite wherever the peak is."""
+    most, decayed = largest(peak.dtype), moving_rate * accum
+    total = decayed + peak
+    average = np.where(np.isinf(total), (decayed / 2 + peak / 2) / new_state * 2, total / new_state)
+    # A saturated accum is less than the true sum. Such a step must still not clip its input.
+    average = np.where(accum == most, np.maximum(average, peak), average)
+    is_finite = np.isfinite(peak)
+    return (
+        np.where(is_finite, np.minimum(average, most), peak),
+        np.where(is_finite, np.minimum(total, most), peak),
+    )
+
+
 @kernel(ops.quantize_linear_train, FLOATS)
 def quantize_linear_train(
     x: Array,
@@ -102,16 +129,13 @@ def quantize_linear_train(
 ) -> tuple[Array, Array, Array, Array]:
     working = working_dtype(x.dtype)
 
-    def decayed(statistic: Array | None) -> Any:
-        if statistic is None:
-            return np.zeros(1, working)
-        return moving_rate * decode(statistic, working).reshape(-1)
+    def read(statistic: Array | None) -> Array:
+        return np.zeros(1, working) if statistic is None else decode(statistic, working).reshape(-1)
 
     other_axes = tuple(axis for axis in range(x.ndim) if axis != quant_axis)
     peak = decode(largest_magnitude(x, other_axes), working).reshape(-1)
-    new_accum = np.where(np.isinf(peak), peak, np.minimum(decayed(accum) + peak, largest(working)))
-    new_state = decayed(state) + 1
-    scale = new_accum / new_state
+    new_state = moving_rate * read(state) + 1
+    scale, new_accum = _moving_average(peak, read(accum), new_state, moving_rate)
     y = quantize_linear(
         x,
         scale,

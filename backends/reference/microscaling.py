@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from ... import ops
 from ...ops.formats import (
     BLOCK_INPUTS,
     DUAL_LEVEL_BLOCK_SIZE,
+    DUAL_LEVEL_MIN_SCALE,
     E2M1,
     E8M0,
+    E8M0_NAN,
     FLOAT_FORMATS,
     MX_BLOCK_SIZE,
     MX_CODES,
@@ -24,11 +28,11 @@ from .dequantize import dequantize
 from .pieces import block_maxima, finite_part, map_pieces, spread
 
 _E8M0_BIAS = FLOAT_FORMATS[E8M0].bias
-_E8M0_NAN = 0xFF
 
 
-def _shared_scale(amax: Array, element: FloatFormat, scale_rule: str) -> Array:
+def _shared_scale(amax: Array, element: FloatFormat, scale_rule: str, limit: float) -> Array:
     """The power of two that a block with this largest magnitude is divided by."""
+    limit_half, limit_exponent = math.frexp(limit)
     half, exponent = np.frexp(amax)
     mantissa, power = 2 * half, exponent - 1  # amax = mantissa * 2^power, 1 <= mantissa < 2
     if scale_rule == "ceil":
@@ -36,9 +40,10 @@ def _shared_scale(amax: Array, element: FloatFormat, scale_rule: str) -> Array:
     elif scale_rule == "even":
         power += mantissa >= 2 - 2.0 ** -(element.mantissa_bits + 1)
     elif scale_rule == "rceil":
-        power += mantissa > element.max / 2**element.emax
-    code = np.where(amax == 0, 0, np.maximum(power - element.emax + _E8M0_BIAS, 0))
-    return np.where(np.isfinite(amax), code, _E8M0_NAN).astype(np.uint8).view(E8M0)
+        power += half > limit_half
+    code = np.clip(power - (limit_exponent - 1) + _E8M0_BIAS, 0, E8M0_NAN - 1)
+    code = np.where(amax == 0, 0, code)
+    return np.where(np.isfinite(amax), code, E8M0_NAN).astype(np.uint8).view(E8M0)
 
 
 @kernel(ops.dynamic_mx_quant, BLOCK_INPUTS)
@@ -51,9 +56,11 @@ def dynamic_mx_quant(
     scale_rule: str,
     round_mode: str,
     packed: bool,
+    dst_type_max: float,
 ) -> tuple[Array, Array]:
     edges = block_edges(x.shape[axis], block_size)
-    scale = _shared_scale(block_maxima(x, edges, axis), FLOAT_FORMATS[dst_type], scale_rule)
+    element, amax = FLOAT_FORMATS[dst_type], block_maxima(x, edges, axis)
+    scale = _shared_scale(amax, element, scale_rule, dst_type_max or element.max)
     y = map_pieces(
         lambda x, scale: encode(zero_nans(decode(x) / decode(scale)), dst_type, round_mode),
         dst_type,
@@ -71,7 +78,8 @@ def mx_dequant(
     return dequantize(codes, spread(scale, block_edges(codes.shape[axis], block_size), axis), dtype)
 
 
-def _under_level0(x: Array, scale: Array) -> Array:
+def _divide_by_level0(x: Array, scale: Array) -> Array:
+    """`x / scale`, rounded to the dtype of x. A scale of 0 makes finite values 0."""
     values = decode(x)
     return encode(np.where((scale == 0) & np.isfinite(values), 0, values / scale), x.dtype)
 
@@ -80,14 +88,15 @@ def _under_level0(x: Array, scale: Array) -> Array:
 def dynamic_dual_level_mx_quant(x: Array, *, round_mode: str) -> tuple[Array, Array, Array]:
     edges = block_edges(x.shape[-1], DUAL_LEVEL_BLOCK_SIZE)
     level0 = block_maxima(finite_part(x), edges, -1) * np.float32(1 / largest(E2M1))
-    level0[level0 < np.finfo(np.float32).smallest_normal] = 0
+    level0[level0 < DUAL_LEVEL_MIN_SCALE] = 0
     y, level1 = dynamic_mx_quant(
-        map_pieces(_under_level0, x.dtype, x, spread(level0, edges, -1)),
+        map_pieces(_divide_by_level0, x.dtype, x, spread(level0, edges, -1)),
         dst_type=E2M1,
         axis=-1,
         block_size=MX_BLOCK_SIZE,
         scale_rule="floor",
         round_mode=round_mode,
         packed=False,
+        dst_type_max=0,
     )
     return y, level0, level1

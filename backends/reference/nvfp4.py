@@ -11,6 +11,7 @@ from ...ops.formats import (
     E4M3FN,
     NVFP4_BLOCK_SIZE,
     NVFP4_CODES,
+    NVFP4_MAX,
     NVFP4_MIN_BLOCK_SCALE,
     NVFP4_MIN_TENSOR_SCALE,
     largest,
@@ -25,7 +26,7 @@ from .pieces import block_maxima, finite_part, largest_magnitude, map_pieces, sp
 
 def _default_tensor_scale(x: Array) -> Array:
     amax = decode(largest_magnitude(finite_part(x), None))
-    return np.maximum(amax / (largest(E4M3FN) * largest(E2M1)), NVFP4_MIN_TENSOR_SCALE)
+    return np.maximum(amax / NVFP4_MAX, NVFP4_MIN_TENSOR_SCALE)
 
 
 @kernel(ops.nvfp4_quant, BLOCK_INPUTS)

@@ -8,19 +8,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...ops.formats import E8M0, FLOAT_FORMATS, HIFLOAT8, FloatFormat, Specials
+from ...ops.formats import (
+    E8M0,
+    FLOAT_FORMATS,
+    HIFLOAT8,
+    HIFLOAT8_DENORMAL_BIAS,
+    HIFLOAT8_INFINITY,
+    FloatFormat,
+    Specials,
+)
 from ...registry import Array, DType
 
 # HiF8's prefix codes, which follow the sign, and the width of the exponent that each announces.
 _HIFLOAT8_PREFIXES = {"11": 4, "10": 3, "01": 2, "001": 1, "0001": 0}
-_HIFLOAT8_INFINITY = 0x6F
 
 
-class Ladder(NamedTuple):
+class RoundingTable(NamedTuple):
     """A format's magnitudes in rising order, with their codes.
 
-    The top rung is where the next value would lie if the format went on. Rounding to it is
-    overflow, and its code is that of infinity, or else of NaN.
+    The last entry is the value that would follow the largest if the format went on. To round to
+    it is to overflow, so its code is that of infinity, or of NaN if there is no infinity.
     """
 
     magnitudes: Array
@@ -29,7 +36,7 @@ class Ladder(NamedTuple):
 
 
 def _hifloat8_magnitude(code: int) -> float:
-    if code == _HIFLOAT8_INFINITY:
+    if code == HIFLOAT8_INFINITY:
         return math.inf
     bits = f"{code:07b}"
     for prefix, width in _HIFLOAT8_PREFIXES.items():
@@ -39,7 +46,7 @@ def _hifloat8_magnitude(code: int) -> float:
             exponent = int("1" + field[1:], 2) if field else 0
             sign = -1 if field.startswith("1") else 1
             return math.ldexp(int("1" + mantissa, 2), sign * exponent - len(mantissa))
-    return math.ldexp(1, code - 23) if code else 0.0
+    return math.ldexp(1, code - HIFLOAT8_DENORMAL_BIAS) if code else 0.0
 
 
 def _magnitude(code: int, spec: FloatFormat) -> float:
@@ -75,17 +82,17 @@ def code_values(dtype: DType) -> Array:
 
 
 @cache
-def ladder(dtype: DType) -> Ladder:
-    """What rounding to a signed format chooses from."""
+def rounding_table(dtype: DType) -> RoundingTable:
+    """The magnitudes that rounding to a signed format chooses from."""
     spec = FLOAT_FORMATS[dtype]
     values = code_values(dtype).astype(np.float64)
     positive = values[: 1 << (spec.bits - 1)]
     codes = np.argsort(positive)[: np.isfinite(positive).sum()]
-    nan_code = int(np.isnan(values).argmax())  # 0 if there is none.
+    nan_code = int(np.isnan(values).argmax())  # This is 0 if the format has no NaN.
     overflow_code = int(np.isinf(values).argmax()) or nan_code
     top_mantissa_bits = 1 if dtype == HIFLOAT8 else spec.mantissa_bits
     beyond_max = spec.max + 2.0 ** (spec.emax - top_mantissa_bits)
-    return Ladder(
+    return RoundingTable(
         np.append(positive[codes], beyond_max),
         np.append(codes, overflow_code).astype(np.uint8),
         nan_code,

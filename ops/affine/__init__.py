@@ -17,7 +17,7 @@ from ..arguments import (
     require_shape,
     require_zero_point_shape,
 )
-from ..formats import AFFINE_CODES, AFFINE_DEQUANTIZE_CODES, FLOAT8S
+from ..formats import AFFINE_CODES, AFFINE_DEQUANTIZE_CODES, AFFINE_SCALES, E8M0, FLOAT8S, FLOAT32
 from ..layout import blocked_shape
 from ..linear_quant import dequantize_literals
 from ..values import scale_checks
@@ -25,7 +25,7 @@ from ..values import scale_checks
 
 def _granularity(x: Spec, scale: Spec, axis: Any, block_size: Any) -> dict[str, int | None]:
     """Check `scale`, and return the canonical `axis` and `block_size`."""
-    require_dtype("scale", scale)
+    require_dtype("scale", scale, AFFINE_SCALES)
     block_size = as_integer("block_size", block_size, 0)
     if axis is not None:
         as_integer("axis", axis)
@@ -91,13 +91,14 @@ def quantize_affine(
 
     Args:
         x: float16, bfloat16, float32 or float64.
-        scale: Finite and not negative. One element; or one for each index of `axis`; or, with
-            `block_size`, x's shape with that axis cut to its number of blocks.
+        scale: Finite and not negative, in one of those dtypes or float8_e8m0fnu. It has one
+            element; or one for each index of `axis`; or, with `block_size`, x's shape with that
+            axis cut to its number of blocks.
         zero_point: In the codes' dtype: one element, or one for each scale.
         axis: Required with a scale of several elements. Negative axes count from the end.
         block_size: How many elements along `axis` share a scale. The last block may be short.
-        dtype: (u)int2, 4, 8 or 16, an 8-bit float, or float4_e2m1fn. Required unless
-            `zero_point` is a NumPy value, whose dtype is then used.
+        dtype: (u)int2, 4, 8 or 16, an 8-bit or 6-bit float, or float4_e2m1fn. It is required
+            unless `zero_point` is a NumPy value, whose dtype is then used.
         saturate: As in `cast`. It matters only for 8-bit floats.
     """
     require_dtype("x", x)
@@ -131,13 +132,16 @@ def dequantize_affine(
 
     Args:
         x: Codes of any dtype that `quantize_affine` gives, or int32.
-        dtype: float16, bfloat16, float32 or float64; by default the scale's.
+        dtype: float16, bfloat16, float32 or float64. The default is the scale's dtype, or float32
+            for a float8_e8m0fnu scale.
 
     The other arguments are those of `quantize_affine`.
     """
     require_dtype("x", x, AFFINE_DEQUANTIZE_CODES)
     granularity = _granularity(x, scale, axis, block_size)
     _check_zero_point(zero_point, scale, x.dtype)
-    dtype = scale.dtype if dtype is None else as_dtype_among("dtype", dtype)
+    if dtype is None:
+        dtype = FLOAT32 if scale.dtype == E8M0 else scale.dtype
+    dtype = as_dtype_among("dtype", dtype)
     checks = scale_checks(zero_point, whole=False)
     return inferred(Spec(x.shape, dtype), checks, dtype=dtype, **granularity)

@@ -8,12 +8,15 @@ from ...registry import Array, DType, as_dtype, register_samples
 from ..arguments import as_axis
 from ..formats import (
     AFFINE_CODES,
+    AFFINE_SCALES,
+    E8M0,
     FLOAT8S,
     FLOAT32,
     FLOAT64,
     FLOATS,
     INT8,
     INTEGER_FORMATS,
+    UINT8,
     working_dtype,
 )
 from ..layout import Shape, blocked_shape
@@ -35,7 +38,7 @@ _GRANULARITIES: tuple[dict[str, int], ...] = (
 _SHARED = {
     "granularity": _GRANULARITIES,
     "zero_points": (None, "each", "one"),
-    "scale_dtype": (FLOAT32, *FLOATS),
+    "scale_dtype": (FLOAT32, *AFFINE_SCALES),
 }
 _VALUES = {"scales": SCALE_KINDS, "kind": ("mixed", "ordinary")}
 _LARGE = (
@@ -47,6 +50,14 @@ _LARGE = (
 )
 
 
+def _scales(rng: Rng, dtype: DType, shape: Shape, kind: str, working: DType) -> Array:
+    if dtype != E8M0:
+        return scale_values(rng, dtype, shape, kind, 1, working)
+    # The exponent field of a finite float32 is a finite E8M0 code.
+    bits = scale_values(rng, FLOAT32, shape, kind).view(np.uint32)
+    return np.asarray(bits >> 23).astype(UINT8).view(E8M0)
+
+
 def _parameters(
     rng: Rng, shape: Shape, codes: DType, working: DType, choices: dict[str, Any]
 ) -> tuple[Array, Any, tuple[int | None, int]]:
@@ -56,7 +67,7 @@ def _parameters(
     if axis is not None:
         axis = as_axis("axis", axis, shape)
         scale_shape = blocked_shape(shape, axis, block_size) if block_size else (shape[axis],)
-    scale = scale_values(rng, choices["scale_dtype"], scale_shape, choices["scales"], 1, working)
+    scale = _scales(rng, choices["scale_dtype"], scale_shape, choices["scales"], working)
     zero_point = None
     if form := choices["zero_points"]:
         usual = ordinary(rng, codes) if codes in INTEGER_FORMATS else np.arange(-3, 4).astype(codes)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from ...registry import DType, Placement, Spec, Tensor, define_op
+from ...registry import DType, Placement, Spec, Tensor, define_op, dtype_name
 from ..arguments import (
     as_dst_type,
     as_dtype_among,
@@ -18,7 +18,7 @@ from ..arguments import (
     require_dtype,
     require_shape,
 )
-from ..formats import BLOCK_CODES, BLOCK_INPUTS, FLOAT32, INTEGERS, largest
+from ..formats import BLOCK_CODES, BLOCK_INPUTS, FLOAT32, HIFLOAT8, INTEGERS, largest
 from ..layout import Shape, block_scale_shape
 from ..values import Check, group_list_check
 
@@ -52,8 +52,22 @@ def _infer_blocks(
     )
 
 
+def _as_dst_type_max(value: Any, dst_type: DType) -> float:
+    """The attribute as a float32 value, which is 0 if it means the largest HiF8 value."""
+    most = largest(HIFLOAT8)
+    peak = as_real("dst_type_max", value, 0, most)
+    if peak == 0:
+        return 0.0
+    if dst_type != HIFLOAT8:
+        raise ValueError(f"dst_type_max needs dst_type hifloat8, not {dtype_name(dst_type)}")
+    peak = float(np.float32(peak))
+    if peak == 0:
+        raise ValueError(f"dst_type_max {value} is too small for float32")
+    return 0.0 if peak == most else peak
+
+
 def _infer_codes(
-    x: Spec, dst_type: Any, min_scale: Any, round_mode: Any
+    x: Spec, dst_type: Any, dst_type_max: Any, min_scale: Any, round_mode: Any
 ) -> tuple[Spec, dict[str, Any]]:
     """The codes, and the canonical attributes that decide their values."""
     require_dtype("x", x, BLOCK_INPUTS)
@@ -61,6 +75,7 @@ def _infer_codes(
     min_scale = as_real("min_scale", min_scale, 0, largest(FLOAT32))
     return Spec(x.shape, dst_type), {
         "dst_type": dst_type,
+        "dst_type_max": _as_dst_type_max(dst_type_max, dst_type),
         "min_scale": float(np.float32(min_scale)),
         "round_mode": as_round_mode(round_mode, dst_type),
     }
@@ -75,6 +90,7 @@ def dynamic_block_quant(
     col_block_size: int = 128,
     min_scale: float = 0.0,
     round_mode: str | None = None,
+    dst_type_max: float = 0.0,
     **_: Unpack[Placement],
 ) -> Quantized:
     """Quantize each block of a matrix by its own scale, `max|block| / MAX` of the codes' dtype.
@@ -91,12 +107,15 @@ def dynamic_block_quant(
         min_scale: Despite its name, which is CANN's, this caps the scale, at `1 / min_scale`,
             and larger values saturate. It is a floor on the multiplier. 0 sets no cap.
         round_mode: "rint"; for hifloat8, "round" (its default) or "hybrid".
+        dst_type_max: For hifloat8, the value up to 32768 that a block's largest magnitude maps
+            to. 0 means 32768, where HiF8 has one mantissa bit. It has three below 16, so 15
+            gives about a quarter of the error on Gaussian data.
 
     Returns:
         `(y, scale)`: `x / scale` saturated to `dst_type`, and float32 scales of shape
         [..., ceil(M / row_block_size), ceil(N / col_block_size)].
     """
-    y, attrs = _infer_codes(x, dst_type, min_scale, round_mode)
+    y, attrs = _infer_codes(x, dst_type, dst_type_max, min_scale, round_mode)
     shape, checks, blocks = _infer_blocks("x", x, None, row_block_size, col_block_size, 0)
     return inferred(Quantized(y, Spec(shape, FLOAT32)), checks, **attrs, **blocks)
 
@@ -112,6 +131,7 @@ def grouped_dynamic_block_quant(
     min_scale: float = 0.0,
     round_mode: str | None = None,
     group_list_type: int = 0,
+    dst_type_max: float = 0.0,
     **_: Unpack[Placement],
 ) -> Quantized:
     """`dynamic_block_quant` with blocks that restart in each group of rows, as experts need.
@@ -128,7 +148,7 @@ def grouped_dynamic_block_quant(
         `(y, scale)`. The scale has `M // row_block_size + G` rows. Those of group g, which
         starts at row a, begin at `a // row_block_size + g`, and unused rows hold 1.0.
     """
-    y, attrs = _infer_codes(x, dst_type, min_scale, round_mode)
+    y, attrs = _infer_codes(x, dst_type, dst_type_max, min_scale, round_mode)
     shape, checks, blocks = _infer_blocks(
         "x", x, group_list, row_block_size, col_block_size, group_list_type
     )

@@ -17,6 +17,7 @@ from . import block_dequant, dynamic_block_quant, grouped_dynamic_block_quant
 _CODES = (
     *({"dst_type": codes} for codes in BLOCK_CODES),
     {"dst_type": "hifloat8", "round_mode": "hybrid"},
+    *({"dst_type": "hifloat8", "dst_type_max": most} for most in (15.0, 224.0, 0.3)),
 )
 _BLOCK_SIZES = {
     "row_block_size": (1, 128, 2, 7, 32, 64, 256, 512),
@@ -87,7 +88,8 @@ def _quantize(dtype: DType, rng: Rng, shape: Shape, kind: str, **choices: Any) -
     edges = edges_of(shape, {len(shape) - 1: width})
     edges[-2] = row_blocks(rows, height, groups, choices.get("group_list_type", 0)).edges
     codes = as_dst_type(choices["dst_type"], BLOCK_CODES)
-    x = peaked_blocks(rng, dtype, edges, kind, grid_of(codes))
+    grid = grid_of(codes)._replace(top=choices["dst_type_max"] or largest(codes))
+    x = peaked_blocks(rng, dtype, edges, kind, grid)
     return [x] if groups is None else [x, groups]
 
 

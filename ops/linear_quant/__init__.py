@@ -135,9 +135,8 @@ def quantize_linear(
     """Quantize so that `scale`, the absolute maximum, maps to `qmax`.
 
     The codes are `clamp(round((qmax * (1 / scale)) * x) + zero_point, qmin, qmax)`. As in Paddle,
-    a scale of 1e-30 or less has 1e-6 added before it is inverted, so the multiplier is always
-    finite; `quantize_affine` resolves smaller scales. NaN stays NaN in a float dtype, and becomes
-    the zero point in an integer one.
+    1e-6 is inverted in place of a scale of 0. NaN stays NaN in a float dtype, and becomes the zero
+    point in an integer one.
 
     Args:
         x: float16, bfloat16, float32 or float64.

@@ -7,7 +7,15 @@ import numpy as np
 from ...registry import Array, DType, as_dtype, register_samples
 from ..arguments import as_axis
 from ..code_range import CodeRange, resolve_range
-from ..formats import FLOAT32, FLOAT64, FLOATS, INTEGER_FORMATS, largest, working_dtype
+from ..formats import (
+    FLOAT32,
+    FLOAT64,
+    FLOATS,
+    INTEGER_FORMATS,
+    LINEAR_TINY_SCALE,
+    largest,
+    working_dtype,
+)
 from ..layout import Shape
 from ..sampling.grids import Grid, grid_of, integer_grid
 from ..sampling.peaks import BLOCK_KINDS, peaked_blocks, whole_axes
@@ -66,6 +74,15 @@ def _grid(codes: CodeRange) -> Grid:
     return integer_grid(codes.qmin, codes.qmax) if codes.grid is None else grid_of(codes.grid)
 
 
+def _without_tiny_values(values: Array) -> Array:
+    """Raise tiny magnitudes, so that a tenth of one is still above every tiny scale.
+
+    Paddle quantizes with 1e-6 in place of a tiny scale, and a kernel that follows it should pass.
+    """
+    magnitudes, least = np.abs(values), np.array(16 * LINEAR_TINY_SCALE).astype(values.dtype)
+    return np.where((magnitudes > 0) & (magnitudes < least), least, values)
+
+
 def _zero_points(rng: Rng, form: str | None, scale: Array, codes: CodeRange, stored: DType) -> Any:
     """Whole numbers in the codes' dtype or in float32: one for each scale, or one in all."""
     if form is None:
@@ -107,6 +124,7 @@ def _quantize(source: DType, rng: Rng, shape: Shape, kind: str, **choices: Any) 
     stored = as_dtype(choices["dtype"] or working_dtype(source))
     codes = _code_range(stored, choices)
     scale, zero_point, axis = _parameters(rng, shape, stored, working_dtype(source), choices)
+    scale = _without_tiny_values(scale)
     steps = along(scale, shape, axis) / codes.qmax
     offsets = 0 if zero_point is None else along(zero_point, shape, axis)
     x = quantizer_input(rng, source, shape, kind, _grid(codes), steps, offsets)
@@ -159,11 +177,14 @@ def _train(
     codes = _code_range(as_dtype(attrs["dtype"] or FLOAT32), attrs)
     axis = _channel_axis(attrs["quant_axis"], shape)
     edges = whole_axes(shape, [other for other in range(len(shape)) if other != axis])
-    x = peaked_blocks(rng, source, edges, kind, _grid(codes))
+    x = _without_tiny_values(peaked_blocks(rng, source, edges, kind, _grid(codes)))
     dtype = history_dtype or working_dtype(source)
     channels = (1 if axis is None else shape[axis],)
-    accum_kind = {"zeros": "zero", "tiny": "tiny", "huge": "huge"}.get(kind, "ordinary")
+    accum_kind = {"zeros": "zero", "tiny": "zero", "huge": "huge"}.get(kind, "ordinary")
     accum = scale_values(rng, dtype, channels, accum_kind, 50, working_dtype(source))
     state = rng.uniform(1, 9, 1).astype(dtype)
+    if kind == "huge" and history == "both":
+        # A kernel may divide either the saturated sum or the true one. Without a state they agree.
+        history = "accum"
     given = {"both": (accum, state), "accum": (accum, None), "state": (None, state)}
     return [x, *given.get(history, ())]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, Unpack
 
+import numpy as np
+
 from ...registry import DType, Placement, Spec, Tensor, define_op, register_decomposition
 from ..arguments import (
     as_axis,
@@ -12,6 +14,8 @@ from ..arguments import (
     as_dtype_among,
     as_flag,
     as_integer,
+    as_number,
+    as_real,
     inferred,
     require_dtype,
     require_rank,
@@ -26,6 +30,7 @@ from ..formats import (
     FLOAT32,
     MX_BLOCK_SIZE,
     MX_ELEMENTS,
+    largest,
 )
 from ..layout import Shape, blocked_shape
 from ..packing import element_shape, stored_codes
@@ -55,10 +60,25 @@ def _scale_spec(shape: Shape, axis: int, block_size: int = MX_BLOCK_SIZE) -> Spe
     return Spec(blocked_shape(shape, axis, block_size), E8M0)
 
 
-def _encoding(dst_type: Any, scale_rule: Any, round_mode: Any) -> dict[str, Any]:
+def _as_dst_type_max(value: Any, element: DType, scale_rule: str) -> float:
+    """The attribute as a float32 value, which is 0 if it means the element's largest value."""
+    if as_number("dst_type_max", value) == 0:
+        return 0.0
+    if scale_rule != "rceil":
+        raise ValueError(f"dst_type_max needs scale_rule 'rceil', not {scale_rule!r}")
+    most = largest(element)
+    limit = float(np.float32(as_real("dst_type_max", value, most, 2 * most)))
+    return 0.0 if limit == most else limit
+
+
+def _encoding(dst_type: Any, dst_type_max: Any, scale_rule: Any, round_mode: Any) -> dict[str, Any]:
+    """The canonical attributes that decide the values of the codes and scales."""
+    element = as_dst_type(dst_type, MX_ELEMENTS)
+    scale_rule = as_choice("scale_rule", scale_rule, SCALE_RULES)
     return {
-        "dst_type": as_dst_type(dst_type, MX_ELEMENTS),
-        "scale_rule": as_choice("scale_rule", scale_rule, SCALE_RULES),
+        "dst_type": element,
+        "dst_type_max": _as_dst_type_max(dst_type_max, element, scale_rule),
+        "scale_rule": scale_rule,
         "round_mode": as_choice("round_mode", round_mode, ROUND_MODES),
     }
 
@@ -73,6 +93,7 @@ def dynamic_mx_quant(
     scale_rule: str = "floor",
     round_mode: str = "rint",
     packed: bool = False,
+    dst_type_max: float = 0.0,
     **_: Unpack[Placement],
 ) -> Quantized:
     """Quantize blocks along an axis, dividing each by its own power of two and saturating.
@@ -90,13 +111,15 @@ def dynamic_mx_quant(
             the least scale at which nothing saturates.
         round_mode: For the elements: "rint" (ties to even), "round" (ties away) or "floor".
         packed: Store FP4 two to a uint8 along an even last axis, the first in the low nibble.
+        dst_type_max: With "rceil", take the least scale at which no quotient is above this. It is
+            from the largest value of `dst_type`, which 0 stands for, to twice that value.
 
     Returns:
         `(y, scale)`. The scale is float8_e8m0fnu, in x's shape with `axis` cut to its number of
         blocks.
     """
     require_dtype("x", x, BLOCK_INPUTS)
-    encoding = _encoding(dst_type, scale_rule, round_mode)
+    encoding = _encoding(dst_type, dst_type_max, scale_rule, round_mode)
     axis = as_axis("axis", axis, x.shape)
     block_size = as_integer("block_size", block_size, 1)
     packed = as_flag("packed", packed)
@@ -141,6 +164,7 @@ def dynamic_mx_quant_with_dual_axis(
     dst_type: Any = "float4_e2m1fn",
     scale_rule: str = "floor",
     round_mode: str = "rint",
+    dst_type_max: float = 0.0,
     **_: Unpack[Placement],
 ) -> DualAxisQuantized:
     """`dynamic_mx_quant` twice, in blocks of 32: along axis -1, and along axis -2.
@@ -152,22 +176,15 @@ def dynamic_mx_quant_with_dual_axis(
     """
     require_dtype("x", x, BLOCK_INPUTS)
     require_rank("x", x, 2)
-    encoding = _encoding(dst_type, scale_rule, round_mode)
+    encoding = _encoding(dst_type, dst_type_max, scale_rule, round_mode)
     y = Spec(x.shape, encoding["dst_type"])
     outputs = DualAxisQuantized(y, _scale_spec(x.shape, -1), y, _scale_spec(x.shape, -2))
     return inferred(outputs, **encoding)
 
 
 @register_decomposition(dynamic_mx_quant_with_dual_axis)
-def _each_axis(
-    x: Tensor, *, dst_type: DType, scale_rule: str, round_mode: str
-) -> DualAxisQuantized:
-    across, down = (
-        dynamic_mx_quant(
-            x, axis=axis, dst_type=dst_type, scale_rule=scale_rule, round_mode=round_mode
-        )
-        for axis in (-1, -2)
-    )
+def _each_axis(x: Tensor, **encoding: Any) -> DualAxisQuantized:
+    across, down = (dynamic_mx_quant(x, axis=axis, **encoding) for axis in (-1, -2))
     return DualAxisQuantized(*across, *down)
 
 

@@ -15,6 +15,7 @@ from ..formats import (
     MX_BLOCK_SIZE,
     MX_ELEMENTS,
     UINT8,
+    largest,
 )
 from ..layout import Shape, blocked_shape, with_length
 from ..sampling.grids import grid_of
@@ -51,7 +52,12 @@ SHAPES: tuple[Shape, ...] = (
 LARGE: tuple[Shape, ...] = ((512, 256), (2, 66_002), (66_001, 2), (1031, 1022))
 
 _ELEMENTS = tuple({"dst_type": element} for element in (E2M1, *MX_ELEMENTS))
-_RULES = {"scale_rule": SCALE_RULES, "round_mode": ROUND_MODES}
+_SCALE_RULES = (
+    *({"scale_rule": rule} for rule in SCALE_RULES),
+    # These limits suit the default element. The second is above the next power of two.
+    *({"scale_rule": "rceil", "dst_type_max": limit} for limit in (7.0, 10.0)),
+)
+_RULES = {"scales": _SCALE_RULES, "round_mode": ROUND_MODES}
 _BLOCKS = {"axis": (-1, 0, 1, -2), "block_size": (MX_BLOCK_SIZE, 16, 7, 64, 1, 128, 1024)}
 
 
@@ -59,7 +65,8 @@ def _blocks(dtype: DType, rng: Rng, shape: Shape, kind: str, **attrs: Any) -> li
     axis = as_axis("axis", attrs.get("axis", -1), shape)
     edges = edges_of(shape, {axis: attrs.get("block_size", MX_BLOCK_SIZE)})
     element = as_dst_type(attrs.get("dst_type", E2M1), MX_ELEMENTS)
-    return [peaked_blocks(rng, dtype, edges, kind, grid_of(element))]
+    grid = grid_of(element)._replace(top=attrs.get("dst_type_max") or largest(element))
+    return [peaked_blocks(rng, dtype, edges, kind, grid)]
 
 
 register_samples(

@@ -4,6 +4,7 @@ import numpy as np
 
 import opyard as oy
 from opyard.ops.formats import FLOAT_FORMATS
+from opyard.registry.call.compare import compare
 
 DEVICES = ["numpy", "numba", "sim:0"]
 
@@ -13,23 +14,11 @@ def outputs_of(result):
     return result if isinstance(result, tuple) else (result,)
 
 
-def _is_nan(array):
-    if array.dtype == oy.hifloat8:
-        return array.view(np.uint8) == 0x80
-    with np.errstate(invalid="ignore"):
-        return array != array
-
-
 def assert_same_bits(actual, expected):
     """Shape, dtype and bits must match, but any NaN matches any NaN."""
     assert isinstance(actual, np.ndarray)
-    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
-    got, wanted = (array.view(f"u{array.itemsize}") for array in (actual, expected))
-    differs = (got != wanted) & ~(_is_nan(actual) & _is_nan(expected))
-    assert not differs.any(), (
-        f"{differs.sum()} of {differs.size} differ, first at {np.argwhere(differs)[0].tolist()}: "
-        f"got {actual[differs][:4]}, wanted {expected[differs][:4]}"
-    )
+    mismatch = compare(actual, expected)
+    assert mismatch is None, str(mismatch)
 
 
 def agree(op, *tensors, **attrs):

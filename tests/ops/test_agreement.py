@@ -238,6 +238,8 @@ def block_layout(data):
     ("float32", {"dst_type": "int8"}),
     ("bfloat16", {"dst_type": "hifloat8"}),
     ("float32", {"dst_type": "hifloat8", "round_mode": "hybrid"}),
+    ("bfloat16", {"dst_type": "hifloat8", "dst_type_max": 15}),
+    ("bfloat16", {"dst_type": "hifloat8", "dst_type_max": 0.3}),
 )
 def test_block_quantizers(dtype, attrs, data):
     shape, group_list, list_type, sizes = block_layout(data)
@@ -282,6 +284,7 @@ def mx_layout(data, shape):
     "dtype",
     ("bfloat16", {}),
     ("bfloat16", {"packed": True, "scale_rule": "even"}),
+    ("bfloat16", {"scale_rule": "rceil", "dst_type_max": 9.3}),
     ("float32", {"round_mode": "floor", "scale_rule": "ceil"}),
     ("float32", {"dst_type": "float8_e4m3fn", "scale_rule": "rceil"}),
     ("float16", {"dst_type": "float8_e5m2", "scale_rule": "even", "round_mode": "round"}),

@@ -20,6 +20,7 @@ FP4 = X.astype(E2M1)
 SCALES = np.ones((4, 1), np.float32)
 BLOCKS = {"row_block_size": 1, "col_block_size": 6}
 INT8 = {"dtype": "int8"}
+HIF8 = {"dst_type": "hifloat8"}
 
 BAD_TYPES = [
     (ops.logical_and, (X, FP4), {}, "the dtype of y must be"),
@@ -87,6 +88,19 @@ BAD_VALUES = [
     (ops.dynamic_block_quant, (X,), {"dst_type": 40}, "dst_type must be a dtype or the code"),
     (ops.dynamic_block_quant, (X,), {"row_block_size": 0}, "row_block_size must be at least 1"),
     (ops.dynamic_block_quant, (X,), {"min_scale": -1}, "min_scale"),
+    (ops.dynamic_block_quant, (X,), {"dst_type_max": 15}, "dst_type_max needs dst_type hifloat8"),
+    (ops.dynamic_block_quant, (X,), {**HIF8, "dst_type_max": 4e4}, "must be from 0 to 32768"),
+    (ops.dynamic_block_quant, (X,), {**HIF8, "dst_type_max": 1e-60}, "too small for float32"),
+    (ops.grouped_dynamic_block_quant, (X, [4]), {**HIF8, "dst_type_max": -1}, "dst_type_max"),
+    (ops.dynamic_mx_quant, (X,), {"dst_type_max": 7}, "dst_type_max needs scale_rule 'rceil'"),
+    (ops.dynamic_mx_quant, (X,), {"dst_type_max": 5, "scale_rule": "rceil"}, "from 6 to 12"),
+    (ops.quantize_affine, (X, f32(np.nan).astype(E8M0)), INT8, "scale must be finite"),
+    (
+        ops.dequantize_affine,
+        (CODES, f32([1, 2, np.nan, 4]).astype(E8M0)),
+        {"axis": 0},
+        "not nan at index [2]",
+    ),
     (ops.grouped_dynamic_block_quant, (X, []), {}, "group_list must list one or more"),
     (ops.grouped_dynamic_block_quant, (X, [-1, 4]), {}, "-1 at index 0 is negative"),
     (ops.grouped_dynamic_block_quant, (X, [3, 2, 4]), {}, "2 at index 1 falls from 3"),

@@ -1,4 +1,4 @@
-"""ONNX's own node tests, loaded from the onnx package."""
+"""ONNX's own node tests and reference implementation, loaded from the onnx package."""
 
 import pkgutil
 from collections import Counter
@@ -8,9 +8,11 @@ import numpy as np
 import onnx
 import pytest
 from onnx.backend.test.case import node
+from onnx.reference import ReferenceEvaluator
 
 from opyard import ops
-from tests.ops.compare import assert_same_bits
+from opyard.ops.formats import BFLOAT16, E2M1, E2M3, E3M2, E4M3FN, E8M0, FLOAT32, INT8, UINT8
+from tests.ops.compare import assert_same_bits, every_pattern, name_of
 
 MODULES = {"quantizelinear", "dequantizelinear", "cast", "and", "or", "xor", "not"}
 LOGICAL = {
@@ -74,3 +76,52 @@ def test_node(case, device):
         # The case computes its result with ml_dtypes, and older releases turn NaN into -0.
         expected = np.where(np.isnan(inputs[0]), np.abs(expected), expected)
     assert_same_bits(run(case, inputs, device), expected)
+
+
+def onnx_reference(op_type, *tensors, dtype, **attrs):
+    inputs = {f"input{index}": tensor for index, tensor in enumerate(tensors)}
+    code = onnx.helper.np_dtype_to_tensor_dtype(dtype)
+    node = onnx.helper.make_node(op_type, list(inputs), ["y"], output_dtype=code, **attrs)
+    return ReferenceEvaluator(node).run(None, inputs)[0]
+
+
+@pytest.mark.parametrize(
+    ("granularity", "scale_shape"),
+    [({"axis": 1}, ()), ({"axis": 0}, (6,)), ({"axis": 1, "block_size": 32}, (6, 4))],
+    ids=["tensor", "axis", "blocks"],
+)
+@pytest.mark.parametrize(
+    ("codes", "scale_dtype", "has_zero_point", "restored"),
+    [
+        (E2M3, FLOAT32, True, FLOAT32),
+        (E3M2, E8M0, False, BFLOAT16),
+        (E2M1, E8M0, False, FLOAT32),
+        (E4M3FN, E8M0, False, FLOAT32),
+        (UINT8, E8M0, True, BFLOAT16),
+    ],
+    ids=name_of,
+)
+def test_e8m0_scales_and_fp6_codes(
+    codes, scale_dtype, has_zero_point, restored, granularity, scale_shape, device
+):
+    rng = np.random.default_rng(0)
+    # Multiples of a sixteenth include ties, and the largest of them saturate.
+    x = np.ldexp(rng.integers(-64, 65, (6, 100)) / 16, rng.integers(-4, 9, (6, 100))).astype("f4")
+    parameters = [np.asarray(rng.uniform(0.1, 4, scale_shape)).astype(scale_dtype)]
+    if has_zero_point:
+        parameters.append(np.asarray(rng.integers(1, 4, scale_shape)).astype(codes))
+    y = ops.quantize_affine(x, *parameters, dtype=codes, **granularity, device=device)
+    assert_same_bits(
+        y, onnx_reference("QuantizeLinear", x, *parameters, dtype=codes, **granularity)
+    )
+    attrs = {"dtype": restored, **granularity}
+    expected = onnx_reference("DequantizeLinear", y, *parameters, **attrs)
+    assert_same_bits(ops.dequantize_affine(y, *parameters, **attrs, device=device), expected)
+
+
+def test_every_finite_e8m0_scale(device):
+    scale = every_pattern(E8M0)[:-1]
+    y = np.tile(np.array([[1], [-1], [0]], INT8), scale.size)
+    x = ops.dequantize_affine(y, scale, axis=1, device=device)
+    assert_same_bits(x, onnx_reference("DequantizeLinear", y, scale, dtype=FLOAT32))
+    assert_same_bits(ops.quantize_affine(x, scale, axis=1, dtype=INT8, device=device), y)

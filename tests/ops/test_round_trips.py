@@ -48,8 +48,7 @@ def assert_within(restored, x, bound):
 @given(data=st.data())
 def test_linear(codes, device, data):
     x = finite(data)
-    # Below 1e-30, Paddle's formula replaces the scale.
-    scale = np.maximum(np.abs(x).max(axis=1, initial=0), np.float32(2e-30))
+    scale = np.abs(x).max(axis=1, initial=0)
     y = ops.quantize_linear(x, scale, quant_axis=0, dtype=codes, device=device)
     restored = ops.dequantize_linear(y, scale, quant_axis=0, device=device)
     step = as_float64(scale)[:, None] / largest(y.dtype)

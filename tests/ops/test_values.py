@@ -88,6 +88,33 @@ def test_dequantizing_does_not_overflow_on_the_way(device):
     assert_holds(ops.dequantize_linear(f32([MAX]), 0, -MAX, device=device), [0], np.float32)
 
 
+@pytest.mark.parametrize("round_type", [0, 1])
+@pytest.mark.parametrize(
+    ("dtype", "scale"),
+    [("f4", 2.0**-101), ("f4", 2.0**-140), ("f8", 2.0**-101), ("f8", 2.0**-1070)],
+)
+def test_a_tiny_linear_scale_keeps_the_data(dtype, scale, round_type, device):
+    x = np.array([scale, -scale / 4, 0, 1, INF], dtype)
+    y = ops.quantize_linear(x, scale, round_type=round_type, device=device)
+    assert_holds(y, [127, -32, 0, 127, 127], dtype)
+    assert ops.dequantize_linear(y, scale, device=device)[0] == scale
+    assert_holds(ops.quantize_linear_train(x[:3], device=device).y, [127, -32, 0], dtype)
+
+
+def test_a_linear_scale_of_zero_acts_as_paddles(device):
+    assert_holds(ops.quantize_linear(f32([0, 1e-7, 0.3]), 0, device=device), [0, 13, 127], "f4")
+
+
+def test_a_float64_scale_may_be_too_large_for_float32(device):
+    x, scales = np.full((2, 70), 2.0**127, np.float32), np.array([2.0**129, 1e300])
+    y = ops.quantize_linear(x, scales, quant_axis=0, dtype="int8", device=device)
+    assert_holds(y, [[32] * 70, [0] * 70], np.int8)
+    y = ops.quantize_affine(x, scales, axis=0, dtype=E4M3FN, device=device)
+    assert_holds(y, [[0.25] * 70, [0] * 70], E4M3FN)
+    y = ops.quantize_affine(x * 1.5, scales, axis=0, dtype="int8", device=device)
+    assert_holds(y, np.zeros((2, 70)), np.int8)
+
+
 def test_non_finite_codes_stay_so(device):
     x = ops.dequantize_linear(f32([INF, NAN, -0.0]), 2, device=device)
     assert_holds(x, [INF, NAN, -0.0], np.float32)
@@ -109,6 +136,20 @@ def test_training_on_nothing_on_huge_values_and_on_nan(device):
     assert_holds(huge.accum, [MAX], np.float32)
     assert_holds(huge.y, [127], np.float32)
     assert_holds(ops.quantize_linear_train(f32([1, NAN]), device=device).scale, [NAN], np.float32)
+
+
+def test_the_training_scale_is_right_when_accum_overflows(device):
+    step = ops.quantize_linear_train(
+        f32([2.0**127]), 1.5 * 2.0**127, 1, moving_rate=1, device=device
+    )
+    assert_holds(step.accum, [MAX], np.float32)
+    assert_holds(step.scale, [1.25 * 2.0**127], np.float32)
+
+    x, accum, state = f32([1e38, -0.25e38]), None, None
+    for _ in range(12):
+        y, scale, accum, state = ops.quantize_linear_train(x, accum, state, device=device)
+        assert scale[0] == pytest.approx(1e38, rel=1e-6)
+        assert_holds(y, [127, -32], np.float32)
 
 
 @pytest.mark.parametrize("scale", [0.0, -0.0])
@@ -146,6 +187,35 @@ def test_min_scale_caps_the_scale(device):
     assert_holds(y, [[127, -128, 6]], np.int8)
 
 
+def test_dst_type_max_is_what_the_peak_maps_to(device):
+    x, attrs = f32([[30, -7, 0.25]]), {"dst_type": "hifloat8", "dst_type_max": 15, "device": device}
+    y, scale = ops.dynamic_block_quant(x, **attrs)
+    assert_holds(scale, [[2]], np.float32)
+    assert as_float64(y).tolist() == [[15, -3.5, 0.125]]
+    grouped = ops.grouped_dynamic_block_quant(x, [1], **attrs)
+    assert_same_bits(grouped.y, y)
+    assert_holds(grouped.scale, [[2], [1]], np.float32)
+    # When the scale is capped, codes go on past dst_type_max to the end of the format.
+    y, _ = ops.dynamic_block_quant(x, min_scale=4096, **attrs)
+    assert as_float64(y).tolist() == [[32768, -32768, 1024]]
+
+
+def test_a_small_dst_type_max_does_not_overflow_the_scale(device):
+    x = f32([[MAX], [INF]])
+    y, scale = ops.dynamic_block_quant(x, dst_type="hifloat8", dst_type_max=0.5, device=device)
+    assert_holds(scale, [[MAX], [INF]], np.float32)
+    assert as_float64(y).tolist() == [[1], [0]]
+
+
+@pytest.mark.parametrize(("dst_type_max", "percent"), [(0, 10), (15, 2.6)])
+def test_the_error_of_hifloat8_blocks_on_gaussian_data(dst_type_max, percent, device):
+    x = np.random.default_rng(0).standard_normal((256, 1024), np.float32)
+    sizes = {"row_block_size": 1, "col_block_size": 128, "device": device}
+    y, scale = ops.dynamic_block_quant(x, dst_type="hifloat8", dst_type_max=dst_type_max, **sizes)
+    error = np.linalg.norm(ops.block_dequant(y, scale, **sizes) - x) / np.linalg.norm(x)
+    assert 100 * error == pytest.approx(percent, rel=0.05)
+
+
 def test_counts_and_end_rows_give_the_same_groups(device):
     x = np.repeat(f32([127, 254, 508, 1016]), [100, 128, 1, 71])[:, None]
     attrs = {"row_block_size": 128, "col_block_size": 10**30, "device": device}
@@ -178,6 +248,17 @@ def test_mx_scale_rules_at_their_thresholds(element, rule, device):
     _, scale = ops.dynamic_mx_quant(amax[:, None], dst_type=element, scale_rule=rule, device=device)
     expected = [shared_exponent(value, element, rule) + 127 for value in amax.tolist()]
     assert scale.view(np.uint8).ravel().tolist() == expected
+
+
+@pytest.mark.parametrize("limit", [6, 7, 8, 9.25, 12])
+def test_dst_type_max_bounds_the_mx_quotients(limit, device):
+    edges = np.ldexp(f32(limit), [-127, -126, 0, 123])
+    amax = np.stack([np.nextafter(edges, 0), edges, np.nextafter(edges, INF)], axis=1)
+    attrs = {"scale_rule": "rceil", "dst_type_max": limit, "device": device}
+    _, scale = ops.dynamic_mx_quant(amax, block_size=1, **attrs)
+    assert scale.view(np.uint8).tolist() == [[code, code, code + 1] for code in (0, 1, 127, 250)]
+    both = ops.dynamic_mx_quant_with_dual_axis(amax[2:3, 1:2], **attrs)
+    assert as_float64(both.scale1).item() == as_float64(both.scale2).item() == 1
 
 
 def test_special_mx_blocks(device):

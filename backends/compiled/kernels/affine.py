@@ -12,36 +12,39 @@ from ....ops.formats import (
     SMALL_INTEGERS,
 )
 from ....registry import DType, Layout, Spec
-from ..codegen.control import Attempt
 from ..codegen.launch import Run
 from ..codegen.values import I16, I32, Value, where
 from ..declaration import kernel
 from ..formats.decode import decode
-from ..formats.division import divide, suits_quantizing
 from ..formats.encode import Encoding, encode, zero_nans
-from ..formats.integers import attempt_small_integers, round_even
-from ..formats.stored import working_kind
+from ..formats.integers import round_even
 from ..loops import Blocks, Elements, Recipe
 from .dequantize import Dequantize
 from .grids import with_given_scales
+from .quantize import (
+    attempt_quick_division,
+    given_scale,
+    reciprocal_for_quick_division,
+    shifted_input,
+)
 
 
 @dataclass(frozen=True)
 class QuantizeAffine(Recipe):
+    """`x / scale + zero_point`, in any dtype of codes."""
+
     encoding: Encoding
 
     def factors(self, blocks: Blocks) -> dict[str, Value]:
-        kind = working_kind(blocks.dtypes["x"])
-        # A scale of -0.0 must not flip signs.
-        factors = {"scale": abs(decode(blocks.read("scale"), kind))}
+        factors = given_scale(blocks)
         blocks.allow_shortcut(factors["scale"] > 0)
         if "zero_point" in blocks.dtypes:
-            factors["zero_point"] = decode(blocks.read("zero_point"), kind)
+            factors["zero_point"] = decode(blocks.read("zero_point"), factors["scale"].kind)
         return factors
 
     def result(self, elements: Elements) -> Value:
         scale, zero_point = elements.factors["scale"], elements.factors.get("zero_point")
-        x = decode(elements.sources[0], scale.kind)
+        x = shifted_input(elements)
         steps, to_integers = x / scale, self.encoding.dtype in INTEGER_FORMATS
         if to_integers:
             steps = zero_nans(steps)
@@ -56,22 +59,16 @@ class QuantizeAffine(Recipe):
 
 @dataclass(frozen=True)
 class QuantizeToSmallIntegers(QuantizeAffine):
-    """In float32. These codes take so little work that the divider would set the pace."""
+    """The same in float32, with a quicker path for integer codes of 8 bits or fewer."""
 
     def factors(self, blocks: Blocks) -> dict[str, Value]:
         factors = super().factors(blocks)
-        blocks.allow_shortcut(suits_quantizing(factors["scale"]))
         if "zero_point" in factors:
             factors["zero_point"] = factors["zero_point"].to(I32).to(I16)
-        return {**factors, "reciprocal": 1 / factors["scale"]}
+        return {**factors, "reciprocal": reciprocal_for_quick_division(blocks, factors["scale"])}
 
     def result(self, elements: Elements) -> Value:
-        factors, dtype = elements.factors, self.encoding.dtype
-
-        def quick() -> Attempt:
-            steps = divide(decode(elements.sources[0]), factors["scale"], factors["reciprocal"])
-            return attempt_small_integers(steps, dtype, factors.get("zero_point"))
-
+        quick = partial(attempt_quick_division, elements, self.encoding.dtype)
         return elements.shortcut(quick, partial(super().result, elements))
 
 

@@ -22,7 +22,8 @@ from ..formats.encode import Encoding, encode, moderate_to_bfloat16
 from ..formats.stored import working_kind
 from ..loops import Blocks, Elements, Recipe
 
-# Between these steps, every code of one byte gives zero or a moderate number, whatever the divisor.
+# With a step in this range and any divisor, every code of one byte gives zero or a normal number
+# that is far from overflow. The quick division and the quick rounding to bfloat16 need that.
 _LEAST_STEP, _GREATEST_STEP = 2.0**-66, 2.0**90
 
 
@@ -36,20 +37,20 @@ class Dequantize(Recipe):
         factors = {name: decode(blocks.read(name), kind) for name in names}
         if "tensor_scale" in factors:
             factors["step"] = factors["tensor_scale"] * factors["scale"]
-        reach, divisor = _reach(blocks.dtypes), blocks.constants.get("divisor")
-        if reach:
+        code_bound, divisor = _code_bound(blocks.dtypes), blocks.constants.get("divisor")
+        if code_bound:
             step = abs(_step(factors))
-            greatest = min(0.99 * _limit(blocks.dtypes) / reach, _GREATEST_STEP)
+            greatest = min(0.99 * _limit(blocks.dtypes) / code_bound, _GREATEST_STEP)
             blocks.allow_shortcut((step <= greatest) & ((step >= _LEAST_STEP) | step.equals(0)))
         if divisor is not None:
             blocks.allow_shortcut(
-                divisor <= LARGEST_COUNT if reach else suits_any_quotient(divisor)
+                divisor <= LARGEST_COUNT if code_bound else suits_any_quotient(divisor)
             )
         return factors
 
     def result(self, elements: Elements) -> Value:
         careful = partial(_carefully, elements)
-        if _reach(elements.dtypes):
+        if _code_bound(elements.dtypes):
             return elements.shortcut(partial(_from_narrow_codes, elements), careful)
         if "divisor" in elements.constants and elements.factors["scale"].kind == F32:
             return elements.shortcut(partial(_with_quick_division, elements), careful)
@@ -57,6 +58,7 @@ class Dequantize(Recipe):
 
 
 def _carefully(elements: Elements) -> Value:
+    """The path that is right for any codes and scales."""
     x = decode(elements.sources[0], elements.factors["scale"].kind)
     values = _quotient(_product(x, elements.factors), elements)
     encoding = Encoding(elements.dtypes["out"])
@@ -77,10 +79,10 @@ def _if_in_range(values: Value, elements: Elements) -> Attempt:
 
 
 def _from_narrow_codes(elements: Elements) -> Attempt:
-    """With an ordinary step, no finite code of one byte can leave the range."""
+    """The quick path for codes of one byte. With an ordinary step, no finite one can overflow."""
     factors, dtypes, (codes,) = elements.factors, elements.dtypes, elements.sources
     x, unit = decode_finite(codes)
-    # The unit goes into the step, where it costs one product for a whole block.
+    # Multiplying the step by `unit`, rather than each code, takes one product for a whole block.
     in_units = {"scale": _step(factors) * unit}
     if "zero_point" in factors:
         in_units["zero_point"] = factors["zero_point"] * (1 / unit)
@@ -95,11 +97,12 @@ def _from_narrow_codes(elements: Elements) -> Attempt:
 
 
 def _limit(dtypes: Mapping[str, DType]) -> float:
+    """The largest magnitude that both the arithmetic and the output can hold."""
     return min(largest(dtypes["out"]), largest(working_dtype(dtypes["scale"])))
 
 
-def _reach(dtypes: Mapping[str, DType]) -> float | None:
-    """A bound on `x - zero_point`, if those are narrow enough for the step to tell all."""
+def _code_bound(dtypes: Mapping[str, DType]) -> float | None:
+    """A bound on `|x - zero_point|` if both have one byte, so that only the step needs a check."""
     zero_point = dtypes.get("zero_point")
     if dtypes["x"].itemsize > 1 or dtypes["scale"] == FLOAT64:
         return None
@@ -122,7 +125,7 @@ def _quotient(values: Value, elements: Elements) -> Value:
 
 
 def _brought_into_range(values: Value, x: Value, elements: Elements) -> Value:
-    """Where a step overflowed, take the formula again in float64 and with room to spare."""
+    """Where a step overflowed, redo the formula in float64 on smaller operands, and saturate."""
     wide = {name: factor.to(F64) for name, factor in elements.factors.items()}
     if "tensor_scale" in wide:
         wide["step"] = wide["tensor_scale"] * wide["scale"]

@@ -1,4 +1,7 @@
-"""Linear quantization in Paddle's convention. Of the range, only qmin and qmax enter a formula."""
+"""Linear quantization in Paddle's convention.
+
+The kernels ignore `bit_length`, because `qmin` and `qmax` already express it.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +14,9 @@ from ....ops.formats import (
     FP8_GRIDS,
     INTEGER_FORMATS,
     LINEAR_CODES,
+    LINEAR_TINY_SCALE,
+    LINEAR_ZERO_SCALE,
+    SCALE_SHIFT,
     SMALL_INTEGERS,
     largest,
 )
@@ -27,6 +33,7 @@ from ..codegen.values import (
     constant,
     intrinsic,
     is_finite,
+    maximum,
     minimum,
     where,
 )
@@ -39,19 +46,25 @@ from ..loops import ONE_BLOCK, Blocks, Elements, Grid, Peak, Recipe, block_resul
 from .dequantize import Dequantize
 from .elementwise import copy
 from .grids import per_block_if_given, with_given_scales
+from .quantize import given_scale, shifted_input
 from .reductions import reduction
 
 
 @dataclass(frozen=True)
 class QuantizeLinear(Recipe):
+    """Round to whole numbers, or to the values of the FP8 format `grid` if there is one."""
+
     round_type: int
     grid: DType | None
 
     def factors(self, blocks: Blocks) -> dict[str, Value]:
-        kind = working_kind(blocks.dtypes["x"])
-        scale = abs(decode(blocks.read("scale"), kind))
-        inverse = 1 / where(scale <= 1e-30, scale + 1e-6, scale)
-        factors = {"multiplier": blocks.constants["qmax"].to(kind) * inverse}
+        given = given_scale(blocks)
+        scale, kind = given["scale"], given["scale"].kind
+        is_tiny = (scale > 0) & (scale <= LINEAR_TINY_SCALE)
+        shift = where(is_tiny, SCALE_SHIFT, given.get("shift", constant(1, kind)))
+        scale = where(is_tiny, scale * SCALE_SHIFT, scale)
+        inverse = 1 / where(scale.equals(0), LINEAR_ZERO_SCALE, scale)
+        factors = {"multiplier": blocks.constants["qmax"].to(kind) * inverse, "shift": shift}
         if self.round_type == 1:
             factors["scale"] = scale
         if "zero_point" in blocks.dtypes:
@@ -61,7 +74,7 @@ class QuantizeLinear(Recipe):
     def result(self, elements: Elements) -> Value:
         factors, encoding = elements.factors, Encoding(elements.dtypes["out"])
         multiplier = factors["multiplier"]
-        x = decode(elements.sources[0], multiplier.kind)
+        x = shifted_input(elements)
         if self.grid is not None:
             codes = multiplier * x
             is_stored_as_grid = self.grid == encoding.dtype
@@ -72,7 +85,7 @@ class QuantizeLinear(Recipe):
         if self.round_type == 1:
             codes = intrinsic("round", multiplier * clamp(x, -factors["scale"], factors["scale"]))
         elif to_integers and "zero_point" not in factors:
-            codes = multiplier * x  # converting it will round it
+            codes = multiplier * x  # The conversion to an integer rounds it.
         else:
             codes = round_even(multiplier * x)
         zero_point = factors.get("zero_point")
@@ -96,35 +109,40 @@ class QuantizeLinear(Recipe):
 
 @dataclass(frozen=True)
 class MovingAverage(Recipe):
-    """From each channel's `peak`, its last `accum` and the new state to its scale."""
+    """Compute each channel's scale and new accum from its `peak`, `accum` and `new_state`."""
 
     def factors(self, blocks: Blocks) -> dict[str, Value]:
         dtype = blocks.dtypes["scale"]
-        kind = working_kind(dtype)
-        peak = decode(blocks.read("peak"), kind)
-        accum = where(
-            is_finite(peak), minimum(_decayed(blocks, "accum", kind) + peak, largest(dtype)), peak
-        )
-        blocks.write("scale", (accum / decode(blocks.read("new_state"), kind)).bits)
-        blocks.write("new_accum", accum.bits)
+        kind, most = working_kind(dtype), largest(dtype)
+        peak, accum, state = (_read(blocks, name, kind) for name in ("peak", "accum", "new_state"))
+        decayed = blocks.constants["rate"].to(kind) * accum
+        total = decayed + peak
+        average = where(is_finite(total), total / state, (decayed / 2 + peak / 2) / state * 2)
+        # A saturated accum is less than the true sum. Such a step must still not clip its input.
+        average = maximum(average, where(accum.repeat(peak.lanes).equals(most), peak, 0))
+        blocks.write("scale", where(is_finite(peak), minimum(average, most), peak).bits)
+        blocks.write("new_accum", where(is_finite(peak), minimum(total, most), peak).bits)
         return {}
 
 
 @dataclass(frozen=True)
 class CountStep(Recipe):
+    """Compute the new state, which is the decayed count of the steps so far."""
+
     def factors(self, blocks: Blocks) -> dict[str, Value]:
         kind = working_kind(blocks.dtypes["new_state"])
-        blocks.write("new_state", (_decayed(blocks, "state", kind) + 1).bits)
+        decayed = blocks.constants["rate"].to(kind) * _read(blocks, "state", kind)
+        blocks.write("new_state", (decayed + 1).bits)
         return {}
 
 
-def _decayed(blocks: Blocks, name: str, kind: Kind) -> Value:
-    if name not in blocks.dtypes:
-        return constant(0, kind)
-    return blocks.constants["rate"].to(kind) * decode(blocks.read(name), kind)
+def _read(blocks: Blocks, name: str, kind: Kind) -> Value:
+    """The values of an operand, or 0 if it is absent."""
+    return decode(blocks.read(name), kind) if name in blocks.dtypes else constant(0, kind)
 
 
-def _observe(x: Layout) -> Run:
+def _copy_input(x: Layout) -> Run:
+    """The kernel for `only_observer`, which copies its first array to its last."""
     run = copy(x)
     return lambda x, *others: run(x, others[-1])
 
@@ -145,7 +163,7 @@ def quantize_linear(
     out: Spec,
 ) -> Run:
     if only_observer:
-        return _observe(x)
+        return _copy_input(x)
     recipe = QuantizeLinear(round_type, FP8_GRIDS.get(qmax))
     scales = {"scale": scale, "zero_point": zero_point}
     return with_given_scales(recipe, x, scales, out, quant_axis, qmin=qmin, qmax=qmax)
@@ -166,7 +184,7 @@ def dequantize_linear(
     out: Spec,
 ) -> Run:
     if only_observer:
-        return _observe(x)
+        return _copy_input(x)
     scales = {"scale": scale, "zero_point": zero_point}
     return with_given_scales(Dequantize(), x, scales, out, quant_axis, divisor=qmax)
 

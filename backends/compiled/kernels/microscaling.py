@@ -10,7 +10,9 @@ from ....ops.block import Quantized
 from ....ops.formats import (
     BLOCK_INPUTS,
     DUAL_LEVEL_BLOCK_SIZE,
+    DUAL_LEVEL_MIN_SCALE,
     E2M1,
+    E8M0_NAN,
     FLOAT_FORMATS,
     MX_BLOCK_SIZE,
     MX_CODES,
@@ -20,7 +22,7 @@ from ....ops.formats import (
 from ....ops.microscaling import DualLevelQuantized
 from ....registry import Array, DType, Layout, Spec
 from ..codegen.launch import Run
-from ..codegen.values import F32, I8, Value, is_finite, maximum, where
+from ..codegen.values import F32, I8, Value, is_finite, maximum, minimum, where
 from ..declaration import kernel
 from ..formats.decode import decode
 from ..formats.encode import Encoding, encode, float32_bits, zero_nans
@@ -41,12 +43,15 @@ from .dequantize import Dequantize
 from .grids import along_axis
 
 _MANTISSA = 0x7FFFFF
-_E8M0_NAN = 0xFF
 
 
 @dataclass(frozen=True)
 class QuantizeMx(Recipe):
-    """The constant `bump`, added to the bits of a block's peak, carries if its rule rounds up."""
+    """Divide each block by a power of two, which comes from the exponent of its peak.
+
+    The constant `bump` is first added to the bits of the peak. That carries into the exponent
+    exactly where the scale rule rounds up.
+    """
 
     encoding: Encoding
 
@@ -62,10 +67,18 @@ class QuantizeMx(Recipe):
     def share_exponent(self, peak: Value, blocks: Blocks) -> Value:
         """Store the scale, and return its reciprocal, which is exact."""
         bump = blocks.constants["bump"].to(peak.bits.kind)
-        code = maximum(((peak.bits + bump) >> 23) - FLOAT_FORMATS[self.encoding.dtype].emax, 0)
-        blocks.write("scale", where(is_finite(peak), code, _E8M0_NAN).to(I8))
+        emax, bits = FLOAT_FORMATS[self.encoding.dtype].emax, peak.bits
+        if emax == 0:
+            # A peak just under 2^-126 can then round up to code 1, so its mantissa is normalized.
+            bits = where(peak < 1, (peak * 2).bits - (1 << 23), bits)
+        code = maximum((bits + bump).shift_signed(23) - emax, 0)
+        reciprocal = (254 - code) << 23
+        if emax == 0:
+            # The largest scale, 2^127, can then occur too. Its reciprocal is subnormal.
+            code, reciprocal = minimum(code, 254), maximum(reciprocal, 1 << 22)
+        blocks.write("scale", where(is_finite(peak), code, E8M0_NAN).to(I8))
         blocks.allow_shortcut(is_finite(peak))
-        return where(is_finite(peak), ((254 - code) << 23).view(F32), math.nan)
+        return where(is_finite(peak), reciprocal.view(F32), math.nan)
 
     def codes(self, x: Value, elements: Elements) -> Value:
         scaled = elements.unless_ordinary(x * elements.factors["multiplier"], zero_nans)
@@ -74,40 +87,49 @@ class QuantizeMx(Recipe):
 
 @dataclass(frozen=True)
 class Level0Scale(Recipe):
+    """Find the outer, float32 scales of dual-level quantization."""
+
     def measure(self) -> Peak:
         return Peak(only_finite=True)
 
     def factors(self, blocks: Blocks) -> dict[str, Value]:
         scale = decode(blocks.measured()) * (1 / largest(E2M1))
-        blocks.write("level0", where(scale < 2.0**-126, 0, scale).bits)
+        blocks.write("level0", where(scale < DUAL_LEVEL_MIN_SCALE, 0, scale).bits)
         return {}
 
 
 @dataclass(frozen=True)
-class QuantizeUnderLevel0(QuantizeMx):
-    """Dividing and rounding keep the order of magnitudes, so a block's peak stays its peak."""
+class QuantizeDualLevel(QuantizeMx):
+    """Divide by the outer scale, and quantize the quotients.
+
+    Dividing and rounding never swap two magnitudes, so the largest quotient is that of the peak.
+    """
 
     def factors(self, blocks: Blocks) -> dict[str, Value]:
         level0 = decode(blocks.read("level0"))
-        peak = abs(_under_level0(blocks.measured(), level0))
+        peak = abs(_divide_by_level0(blocks.measured(), level0))
         return {"level0": level0, "multiplier": self.share_exponent(peak, blocks)}
 
     def result(self, elements: Elements) -> Value:
-        return self.codes(_under_level0(elements.sources[0], elements.factors["level0"]), elements)
+        return self.codes(
+            _divide_by_level0(elements.sources[0], elements.factors["level0"]), elements
+        )
 
 
-def _under_level0(x: Stored, level0: Value) -> Value:
+def _divide_by_level0(x: Stored, level0: Value) -> Value:
+    """`x / level0`, rounded to the dtype of x. A scale of 0 makes finite values 0."""
     values = decode(x)
     quotient = where(level0.equals(0) & is_finite(values), 0, values / level0)
     return decode(Stored(encode(quotient, Encoding(x.dtype)), x.dtype))
 
 
-def _bump(scale_rule: str, element: FloatFormat) -> int:
+def _bump(scale_rule: str, element: FloatFormat, limit: float) -> int:
+    """The constant of `QuantizeMx`. With "rceil", no quotient is above `limit`."""
     return {
         "floor": 0,
         "ceil": _MANTISSA,
         "even": 1 << (22 - element.mantissa_bits),
-        "rceil": _MANTISSA - (float32_bits(element.max) & _MANTISSA),
+        "rceil": _MANTISSA - (float32_bits(limit) - float32_bits(2.0**element.emax)),
     }[scale_rule]
 
 
@@ -126,23 +148,24 @@ def dynamic_mx_quant(
     scale_rule: str,
     round_mode: str,
     packed: bool,
+    dst_type_max: float,
     out: Quantized,
 ) -> Run:
     grid = along_axis(x, x.shape, axis, block_size)
+    bump = _bump(scale_rule, FLOAT_FORMATS[dst_type], dst_type_max or largest(dst_type))
 
     def quantize_into(y: Spec, packed: bool) -> Run:
         operands = [source("x", x), target(y, packed=packed), block_result("scale", out.scale)]
-        bump = _bump(scale_rule, FLOAT_FORMATS[dst_type])
         return tiled(QuantizeMx(Encoding(dst_type, round_mode)), grid, operands, bump=bump)
 
     if not (packed and _splits_bytes(grid)):
         return quantize_into(out.y, packed)
-    loose = Layout(x.shape, dst_type)
-    quantize = quantize_into(loose, packed=False)
-    pack = tiled(Recipe(), grid.unblocked(), [source("y", loose), target(out.y, packed=True)])
+    unpacked = Layout(x.shape, dst_type)
+    quantize = quantize_into(unpacked, packed=False)
+    pack = tiled(Recipe(), grid.unblocked(), [source("y", unpacked), target(out.y, packed=True)])
 
     def quantize_then_pack(values: Array, y: Array, scale: Array) -> None:
-        codes = np.empty(loose.shape, loose.dtype)
+        codes = np.empty(unpacked.shape, unpacked.dtype)
         quantize(values, codes, scale)
         pack(codes, y)
 
@@ -160,12 +183,12 @@ def mx_dequant(
     )
     if not (packed and _splits_bytes(grid)):
         return tiled(Dequantize(), grid, [stored, *others])
-    loose = Layout(out.shape, E2M1)
-    unpack = tiled(Recipe(), grid.unblocked(), [stored, target(loose)])
-    dequantize = tiled(Dequantize(), grid, [source("x", loose), *others])
+    unpacked = Layout(out.shape, E2M1)
+    unpack = tiled(Recipe(), grid.unblocked(), [stored, target(unpacked)])
+    dequantize = tiled(Dequantize(), grid, [source("x", unpacked), *others])
 
     def unpack_then_dequantize(pairs: Array, scale: Array, values: Array) -> None:
-        codes = np.empty(loose.shape, loose.dtype)
+        codes = np.empty(unpacked.shape, unpacked.dtype)
         unpack(pairs, codes)
         dequantize(codes, scale, values)
 
@@ -184,7 +207,7 @@ def dynamic_dual_level_mx_quant(x: Layout, *, round_mode: str, out: DualLevelQua
         block_result("scale", out.level1_scale),
     ]
     fine = coarse._replace(block_columns=MX_BLOCK_SIZE)
-    quantize = tiled(QuantizeUnderLevel0(Encoding(E2M1, round_mode)), fine, operands, bump=0)
+    quantize = tiled(QuantizeDualLevel(Encoding(E2M1, round_mode)), fine, operands, bump=0)
 
     def run(values: Array, y: Array, level0: Array, level1: Array) -> None:
         find_level0(values, level0)

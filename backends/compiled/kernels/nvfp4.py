@@ -13,6 +13,7 @@ from ....ops.formats import (
     FLOAT32,
     NVFP4_BLOCK_SIZE,
     NVFP4_CODES,
+    NVFP4_MAX,
     NVFP4_MIN_BLOCK_SCALE,
     NVFP4_MIN_TENSOR_SCALE,
     largest,
@@ -44,13 +45,13 @@ from .reductions import reduction
 
 @dataclass(frozen=True)
 class TensorScale(Recipe):
-    """The tensor's scale as float32: from the one `given`, or else from the tensor's `peak`."""
+    """Store the tensor scale as float32. It is the one `given`, or else comes from the `peak`."""
 
     def factors(self, blocks: Blocks) -> dict[str, Value]:
         if "given" in blocks.dtypes:
             scale = decode(blocks.read("given"))
         else:
-            wanted = decode(blocks.read("peak")) / (largest(E4M3FN) * largest(E2M1))
+            wanted = decode(blocks.read("peak")) / NVFP4_MAX
             scale = maximum(wanted, NVFP4_MIN_TENSOR_SCALE)
         blocks.write("tensor_scale", scale.bits)
         return {}
@@ -58,6 +59,8 @@ class TensorScale(Recipe):
 
 @dataclass(frozen=True)
 class QuantizeNvfp4(Recipe):
+    """Find each block's FP8 scale under the tensor scale, and quantize the block with both."""
+
     def measure(self) -> Peak:
         return Peak()
 
