@@ -46,11 +46,11 @@ test-bounds: $(VENV)/.with-test
 	NUMBA_BOUNDSCHECK=1 $(COMPILED_TESTS)
 
 test-generic: $(VENV)/.with-test
-	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(COMPILED_TESTS)
+	NUMBA_CPU_NAME=generic $(COMPILED_TESTS)
 
 ifeq ($(shell uname -m),x86_64)
 test-avx2: $(VENV)/.with-test
-	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+bmi,+bmi2,+f16c,+fma $(COMPILED_TESTS)
+	NUMBA_CPU_NAME=haswell $(COMPILED_TESTS)
 
 # Without AVX2, the quick paths are built from portable parts, as on Arm.
 test-portable: $(VENV)/.with-test
@@ -107,7 +107,7 @@ $(VENV)/.with-%: $(VENV)/.installed
 $(FRAMEWORKS)/.installed: pyproject.toml | $(BIN)/uv
 	$(PYTHON) -m venv $(FRAMEWORKS)
 	$(FRAMEWORKS)/bin/python $(PIP) --no-deps --no-compile $(TORCH)
-	$(INSTALL) $(FRAMEWORKS) --editable ".[test,torch,hub]"
+	$(INSTALL) $(FRAMEWORKS) --editable ".[test,torch,hub]" transformers
 	touch $@
 
 $(FRAMEWORKS)/.for-%: tests/%/requirements.txt $(FRAMEWORKS)/.installed

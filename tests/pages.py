@@ -9,7 +9,9 @@ from tests.processes import ROOT, run
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 _BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-_FRAMEWORK = re.compile(r"^\s*(import|from) (dask|jax|paddle|torch)\b", re.MULTILINE)
+_FRAMEWORK = re.compile(
+    r"^\s*(import|from) (dask|jax|paddle|torch|transformers|opyard\.torch)\b", re.MULTILINE
+)
 
 
 def blocks_of(page):

@@ -45,8 +45,9 @@ def scripts(request, checkout, dist, tmp_path_factory):
     """The bin folder of a new environment that has opyard and nothing but what it requires."""
     home = tmp_path_factory.mktemp(request.param)
     source = next(dist.glob("*.whl")) if request.param == "wheel" else f"git+{checkout.as_uri()}"
-    run(sys.executable, "-m", "venv", home, env=None)
-    run(home / "bin" / "pip", "install", "--no-compile", source, cwd=home, env=None)
+    run(sys.executable, "-m", "venv", "--without-pip", home, env=None)
+    pip = (sys.executable, "-m", "pip", "--python", home / "bin" / "python")
+    run(*pip, "install", "--no-compile", source, cwd=home, env=None)
     return home / "bin"
 
 
