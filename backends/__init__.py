@@ -1,8 +1,9 @@
 """The built-in back ends, each imported when its name is first used."""
 
+from functools import partial
 from importlib import import_module
 
-from ..registry import declare_backend, declare_host, hifloat8
+from ..registry import OPAQUE_DTYPES, Array, DType, declare_backend, declare_host
 from ..registry.call.compare import declare_code_values
 from .simulated import complete_chip, simulated_backend
 
@@ -12,6 +13,12 @@ declare_backend("sim", lambda: complete_chip("sim", devices=2))
 declare_backend("sim_xpu", lambda: simulated_backend("sim_xpu", profile="sim_xpu"))
 declare_backend("sim_npu", lambda: simulated_backend("sim_npu", profile="sim_npu"))
 declare_host("cpu", ("numba", "numpy"))
-declare_code_values(
-    hifloat8, lambda: import_module(".reference.tables", __name__).code_values(hifloat8)
-)
+
+
+def _code_values(dtype: DType) -> Array:
+    values: Array = import_module(".reference.tables", __name__).code_values(dtype)
+    return values
+
+
+for _dtype in OPAQUE_DTYPES.values():
+    declare_code_values(_dtype, partial(_code_values, _dtype))

@@ -12,12 +12,12 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from ..registry import DType, Inferred, Spec, as_dtype, dtype_name
-from .formats import BFLOAT16, E2M1, E4M3FN, E5M2, FLOATS, HIFLOAT8, INT8, working_dtype
+from .formats import BFLOAT16, E1M2, E2M1, E4M3FN, E5M2, FLOATS, HIFLOAT8, INT8, working_dtype
 from .layout import Shape
 
 Outputs = TypeVar("Outputs")
 
-_CANN_DTYPES = {2: INT8, 34: HIFLOAT8, 35: E5M2, 36: E4M3FN, 40: E2M1}
+_CANN_DTYPES = {2: INT8, 34: HIFLOAT8, 35: E5M2, 36: E4M3FN, 40: E2M1, 41: E1M2}
 
 
 def inferred(

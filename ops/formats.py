@@ -8,7 +8,7 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
-from ..registry import DType, hifloat8
+from ..registry import DType, float4_e1m2, hifloat8
 
 
 class Specials(Enum):
@@ -72,6 +72,7 @@ E8M0: DType = np.dtype(ml_dtypes.float8_e8m0fnu)
 E2M3: DType = np.dtype(ml_dtypes.float6_e2m3fn)
 E3M2: DType = np.dtype(ml_dtypes.float6_e3m2fn)
 E2M1: DType = np.dtype(ml_dtypes.float4_e2m1fn)
+E1M2: DType = float4_e1m2
 HIFLOAT8: DType = hifloat8
 
 FLOAT_FORMATS: dict[DType, FloatFormat] = {
@@ -91,6 +92,7 @@ FLOAT_FORMATS: dict[DType, FloatFormat] = {
     E2M3: FloatFormat(6, 2, 3, 1, 7.5, 2, Specials.NONE),
     E3M2: FloatFormat(6, 3, 2, 3, 28.0, 4, Specials.NONE),
     E2M1: FloatFormat(4, 2, 1, 1, 6.0, 2, Specials.NONE),
+    E1M2: FloatFormat(4, 1, 2, 1, 1.75, 0, Specials.NONE),
     HIFLOAT8: FloatFormat(8, 4, 3, 0, 32768.0, 15, Specials.HIFLOAT8),
 }
 
@@ -110,7 +112,7 @@ SMALL_INTEGERS = tuple(dtype for dtype in INTEGERS if dtype.itemsize == 1)
 COMPLEXES: tuple[DType, ...] = (np.dtype(np.complex64), np.dtype(np.complex128))
 
 LOGICAL_INPUTS = (BOOL, *INTEGERS, *FLOATS, *COMPLEXES, *FLOAT8S, E8M0)
-CAST_TARGETS = (*FLOATS, *FLOAT8S, E2M3, E3M2, E2M1, HIFLOAT8)
+CAST_TARGETS = (*FLOATS, *FLOAT8S, E2M3, E3M2, E2M1, E1M2, HIFLOAT8)
 CAST_SOURCES = (*CAST_TARGETS, E8M0)
 LINEAR_CODES = (*INTEGERS, *FLOATS, E4M3FN, E4M3FNUZ, E5M2, E5M2FNUZ)
 AFFINE_SCALES = (*FLOATS, E8M0)
@@ -120,7 +122,7 @@ AFFINE_DEQUANTIZE_CODES: tuple[DType, ...] = (*AFFINE_CODES, np.dtype(np.int32))
 # The block, MX and NVFP4 quantizers all read these dtypes.
 BLOCK_INPUTS = (FLOAT16, BFLOAT16, FLOAT32)
 BLOCK_CODES = (E5M2, E4M3FN, HIFLOAT8, INT8)
-MX_ELEMENTS = (E4M3FN, E5M2, E2M3, E3M2, E2M1)
+MX_ELEMENTS = (E4M3FN, E5M2, E2M3, E3M2, E2M1, E1M2)
 # A uint8 code holds two FP4 elements.
 MX_CODES = (*MX_ELEMENTS, UINT8)
 NVFP4_CODES = (E2M1, UINT8)

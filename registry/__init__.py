@@ -6,7 +6,7 @@ if __name__ == "registry":
 from .call.definition import define_op
 from .call.dispatch import dispatch
 from .call.explain import Explanation, explain
-from .core.dtypes import DType, as_dtype, dtype_name, hifloat8
+from .core.dtypes import OPAQUE_DTYPES, DType, as_dtype, dtype_name, float4_e1m2, hifloat8
 from .core.errors import (
     DeviceError,
     DuplicateKernelError,
@@ -51,6 +51,7 @@ from .trace.tracing import Trace, trace
 
 __all__ = [
     "INTERFACE",
+    "OPAQUE_DTYPES",
     "Array",
     "Backend",
     "DType",
@@ -99,6 +100,7 @@ __all__ = [
     "empty",
     "explain",
     "failed_backends",
+    "float4_e1m2",
     "get_op",
     "hifloat8",
     "kernels",

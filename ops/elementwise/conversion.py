@@ -29,7 +29,7 @@ def cast(
 
     Args:
         x: float16, bfloat16, float32, float64, one of ml_dtypes' 8-, 6- or 4-bit floats,
-            hifloat8, an integer of 8 to 64 bits, or bool.
+            hifloat8, float4_e1m2, an integer of 8 to 64 bits, or bool.
         dtype: Any of those but float8_e8m0fnu.
         saturate: For 8-bit float targets, whether overflow and infinity give the largest finite
             value. If not, they give infinity, or NaN where the format has no infinity. Narrower

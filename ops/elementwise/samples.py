@@ -9,6 +9,7 @@ from ..dtype_groups import CAST_WHOLES
 from ..formats import (
     BOOL,
     CAST_TARGETS,
+    E1M2,
     E4M3FN,
     E5M2FNUZ,
     E8M0,
@@ -67,6 +68,8 @@ def _within_range(rng: Rng, source: DType, shape: Shape, target: DType) -> Array
     _, least, most = INTEGER_FORMATS[target]
     if source == HIFLOAT8:
         return mix(rng, shape, np.arange(0x00, 0x28, dtype=np.uint8).view(source))  # 0 to 15
+    if source == E1M2:
+        return mix(rng, shape, np.arange(8, dtype=np.uint8).view(source))  # 0 to 1.75
     numbers = np.append(
         [least, most, most - 0.5, -0.9, 0.9], rng.uniform(float(least), float(most), 256)
     )

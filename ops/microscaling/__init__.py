@@ -102,7 +102,8 @@ def dynamic_mx_quant(
 
     Args:
         x: float16, bfloat16 or float32.
-        dst_type: float8_e4m3fn, float8_e5m2, float6_e2m3fn, float6_e3m2fn or float4_e2m1fn.
+        dst_type: float8_e4m3fn, float8_e5m2, float6_e2m3fn, float6_e3m2fn, float4_e2m1fn or
+            float4_e1m2.
         axis: The axis that blocks run along.
         block_size: How many elements share a scale. The last block may be short.
         scale_rule: How the block's largest magnitude picks the scale. "floor" (the OCP rule),
@@ -110,7 +111,8 @@ def dynamic_mx_quant(
             a power of two, which maps to the largest power of two of `dst_type`. "rceil" takes
             the least scale at which nothing saturates.
         round_mode: For the elements: "rint" (ties to even), "round" (ties away) or "floor".
-        packed: Store FP4 two to a uint8 along an even last axis, the first in the low nibble.
+        packed: Store float4_e2m1fn codes two to a uint8 along an even last axis, the first in
+            the low nibble.
         dst_type_max: With "rceil", take the least scale at which no quotient is above this. It is
             from the largest value of `dst_type`, which 0 stands for, to twice that value.
 

@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from ...registry import Array, DType, as_dtype
-from ..formats import BOOL, FLOAT_FORMATS, HIFLOAT8, INTEGER_FORMATS, bits_dtype
+from ..formats import BOOL, E1M2, FLOAT_FORMATS, HIFLOAT8, INTEGER_FORMATS, bits_dtype
 from ..layout import Shape
 
 Rng: TypeAlias = np.random.Generator
@@ -71,7 +71,7 @@ def finite(values: Array) -> Array:
     """The elements that are neither NaN nor infinite."""
     if values.dtype == HIFLOAT8:
         return values[~np.isin(values.view(np.uint8), (0x80, 0x6F, 0xEF))]
-    return values[np.isfinite(values)]
+    return values.ravel() if values.dtype == E1M2 else values[np.isfinite(values)]
 
 
 def jitter(rng: Rng, values: Array) -> Array:
@@ -128,7 +128,7 @@ def specials(dtype: DType) -> Array:
         return _with_both_signs(
             np.array([0x00, 0x01, 0x07, 0x08, 0x7E, 0x6E, 0x6F], np.uint8), dtype
         )
-    return every_code(dtype) if dtype == BOOL else _special_floats(dtype)
+    return every_code(dtype) if dtype in (BOOL, E1M2) else _special_floats(dtype)
 
 
 def _special_floats(dtype: DType) -> Array:

@@ -12,8 +12,8 @@ from typing import IO, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
-from ..ops.formats import BFLOAT16, FLOAT_FORMATS, HIFLOAT8, INTEGER_FORMATS, bits_dtype
-from ..registry import Array, dtype_name
+from ..ops.formats import BFLOAT16, FLOAT_FORMATS, INTEGER_FORMATS, bits_dtype
+from ..registry import OPAQUE_DTYPES, Array, dtype_name
 
 _RECORDS = {
     dtype: np.dtype([(dtype_name(dtype), bits_dtype(dtype))])
@@ -68,6 +68,6 @@ def _read_array(file: IO[bytes]) -> Array:
                 ".view(np.uint8) and pass --view TENSOR=float8_e5m2"
             ) from None
         raise
-    if array.dtype.names is not None and array.dtype not in (*_DTYPES, HIFLOAT8):
+    if array.dtype.names is not None and array.dtype not in (*_DTYPES, *OPAQUE_DTYPES.values()):
         raise ValueError(f"it holds records of {array.dtype}, not numbers")
     return array.view(_DTYPES.get(array.dtype, array.dtype))

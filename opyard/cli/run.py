@@ -8,8 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ..registry import Array, FallbackWarning, Spec, as_dtype, dispatch, explain, use_device
-from ..registry.core.dtypes import hifloat8
+from ..registry import (
+    OPAQUE_DTYPES,
+    Array,
+    FallbackWarning,
+    Spec,
+    as_dtype,
+    dispatch,
+    explain,
+    use_device,
+)
 from ..registry.op.schema import schema_of
 from ..registry.tensor.interop import as_host_array
 from .arguments import read_call
@@ -63,7 +71,7 @@ def _apply_views(keywords: dict[str, Any], views: list[str]) -> None:
         if (
             isinstance(value, np.ndarray)
             and value.dtype.type is np.void
-            and value.dtype != hifloat8
+            and value.dtype not in OPAQUE_DTYPES.values()
         ):
             raise ValueError(
                 f"the file of {name} doesn't say which dtype its bytes have; "

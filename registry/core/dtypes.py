@@ -1,5 +1,6 @@
 """One canonical `np.dtype` for each way of spelling a dtype."""
 
+from functools import lru_cache
 from typing import Any
 
 import ml_dtypes  # noqa: F401  (teaches NumPy the names of the narrow types)
@@ -9,31 +10,39 @@ from .errors import nearest
 
 DType = np.dtype[Any]
 
-# NumPy converts a record of one field as if it were that field, which would take codes for
-# numbers. The second, empty field makes it refuse.
-hifloat8: DType = np.dtype([("hifloat8", "u1"), ("opaque", "u1", (0,))])
+# These formats of one byte are unknown to NumPy and ml_dtypes, so each is a record. NumPy converts
+# a record of one field as if it were that field, which would take codes for numbers. The second,
+# empty field makes it refuse.
+OPAQUE_DTYPES: dict[str, DType] = {
+    name: np.dtype([(name, "u1"), ("opaque", "u1", (0,))]) for name in ("hifloat8", "float4_e1m2")
+}
+hifloat8, float4_e1m2 = OPAQUE_DTYPES.values()
+_OPAQUE_NAMES = {dtype: name for name, dtype in OPAQUE_DTYPES.items()}
 
 
 def as_dtype(value: Any) -> DType:
     """The native-order dtype for a name, a NumPy or ml_dtypes type, or a dtype."""
-    # Every Spec asks, and nearly always with a dtype that is canonical already.
-    if isinstance(value, np.dtype) and value.isbuiltin and value.isnative and holds_numbers(value):
-        return value
-    if isinstance(value, str) and value == "hifloat8":
-        return hifloat8
     # NumPy reads None as float64, and a number as the dtype of that number.
-    if not isinstance(value, str | type | np.dtype):
+    if not isinstance(value, (np.dtype, str, type)):
         raise TypeError(f"{value!r} is not a dtype")
+    return _canonical(value)
+
+
+# Every Spec asks for this, so the answers are kept.
+@lru_cache(maxsize=1024, typed=True)
+def _canonical(value: Any) -> DType:
+    if isinstance(value, str) and value in OPAQUE_DTYPES:
+        return OPAQUE_DTYPES[value]
     try:
-        dtype = np.dtype(value)
+        dtype: DType = np.dtype(value)
     except (TypeError, ValueError, SyntaxError):
-        hint = nearest(str(value), [*np.sctypeDict, "hifloat8"])
+        hint = nearest(str(value), [*np.sctypeDict, *OPAQUE_DTYPES])
         raise TypeError(f"{value!r} is not a dtype.{hint}") from None
     # NumPy reads "float32,float16" as a record of two fields.
     if not holds_numbers(dtype) or (isinstance(value, str) and dtype.kind == "V" and "," in value):
         raise TypeError(f"{value!r} is not a dtype of numbers")
     if dtype.names is not None:
-        return hifloat8 if dtype == hifloat8 else dtype
+        return OPAQUE_DTYPES[_OPAQUE_NAMES[dtype]] if dtype in _OPAQUE_NAMES else dtype
     return dtype if dtype.isnative else np.dtype(dtype.type)
 
 
@@ -42,6 +51,7 @@ def holds_numbers(dtype: DType) -> bool:
     return dtype.kind not in "OSUTMm"
 
 
+@lru_cache(maxsize=1024, typed=True)
 def dtype_name(dtype: DType) -> str:
     """The name that `as_dtype` reads back."""
-    return "hifloat8" if dtype == hifloat8 else dtype.name
+    return _OPAQUE_NAMES.get(dtype) or dtype.name

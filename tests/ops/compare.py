@@ -45,7 +45,7 @@ def every_pattern(dtype):
 
 def as_float64(array):
     """The values of an array, read by ml_dtypes wherever it knows the format."""
-    if array.dtype == oy.hifloat8:
+    if array.dtype in (oy.hifloat8, oy.float4_e1m2):
         return oy.ops.cast(array, dtype="float64", device="numpy")
     with np.errstate(invalid="ignore"):
         return array.astype(np.float64)

@@ -290,6 +290,7 @@ def mx_layout(data, shape):
     ("float16", {"dst_type": "float8_e5m2", "scale_rule": "even", "round_mode": "round"}),
     ("float32", {"dst_type": "float6_e2m3fn", "scale_rule": "rceil"}),
     ("bfloat16", {"dst_type": "float6_e3m2fn", "round_mode": "floor"}),
+    ("float32", {"dst_type": "float4_e1m2", "scale_rule": "ceil"}),
 )
 def test_dynamic_mx_quant(dtype, attrs, data):
     shape, _ = element_shapes(data, attrs)
@@ -302,6 +303,7 @@ def test_dynamic_mx_quant(dtype, attrs, data):
     ("float8_e5m2", {}),
     ("float6_e2m3fn", {"dtype": "float16"}),
     ("float4_e2m1fn", {"dtype": "float64"}),
+    ("float4_e1m2", {"dtype": "bfloat16"}),
     ("uint8", {"packed": True, "dtype": "bfloat16"}),
 )
 def test_mx_dequant(codes, attrs, data):

@@ -19,7 +19,7 @@ from tests.ops.compare import (
     name_of,
 )
 
-KNOWN = [dtype for dtype in FLOAT_FORMATS if dtype != HIFLOAT8]
+KNOWN = [dtype for dtype in FLOAT_FORMATS if dtype not in (HIFLOAT8, formats.E1M2)]
 NARROW_SOURCES = [dtype for dtype in KNOWN if dtype.itemsize == 1]
 NARROW_TARGETS = [dtype for dtype in NARROW_SOURCES if dtype != formats.E8M0]
 GFLOAT = {
@@ -153,9 +153,10 @@ def test_wide_targets_do_not_saturate(device):
     ],
     ids=["add", "multiply", "sum", "to float32", "to uint8"],
 )
-def test_numpy_never_takes_a_hifloat8_code_for_a_number(use):
-    assert oy.hifloat8.itemsize == 1
-    assert oy.hifloat8 != np.uint8
-    for code in every_pattern(HIFLOAT8).reshape(256, 1):
+@pytest.mark.parametrize("dtype", [oy.hifloat8, oy.float4_e1m2], ids=name_of)
+def test_numpy_never_takes_an_opaque_code_for_a_number(dtype, use):
+    assert dtype.itemsize == 1
+    assert dtype != np.uint8
+    for code in every_pattern(dtype).reshape(-1, 1):
         with pytest.raises((TypeError, ValueError)):
             use(code)

@@ -85,7 +85,9 @@ def test_mx(element, device, data):
     x = finite(data)
     y, scale = ops.dynamic_mx_quant(x, dst_type=element, scale_rule="rceil", device=device)
     step = per_element(scale, x, 32)
-    assert (np.abs(x) <= step * largest(element)).all()
+    # Only E1M2 can need more than the largest scale.
+    out_of_reach = (step == largest(formats.E8M0)) & (element == formats.E1M2)
+    assert (out_of_reach | (np.abs(x) <= step * largest(element))).all()
     assert_within(ops.mx_dequant(y, scale, device=device), x, rounding_error(x, step, element))
 
 

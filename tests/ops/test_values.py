@@ -237,13 +237,15 @@ def shared_exponent(amax, element, rule):
         "even": mantissa >= 2 - Fraction(1, 2 << spec.mantissa_bits),
         "rceil": amax / Fraction(spec.max) > Fraction(2) ** (power - spec.emax),
     }[rule]
-    return max(power - spec.emax + up, -127)
+    return min(max(power - spec.emax + up, -127), 127)
 
 
 @pytest.mark.parametrize("rule", ["floor", "ceil", "even", "rceil"])
-@pytest.mark.parametrize("element", [E4M3FN, formats.E2M3, E2M1], ids=name_of)
+@pytest.mark.parametrize("element", [E4M3FN, formats.E2M3, E2M1, formats.E1M2], ids=name_of)
 def test_mx_scale_rules_at_their_thresholds(element, rule, device):
-    steps = f32([np.ldexp(np.arange(16, 32) / 16, power) for power in (-130, -120, 0, 40, 127)])
+    steps = f32(
+        [np.ldexp(np.arange(16, 32) / 16, power) for power in (-130, -127, -120, 0, 40, 127)]
+    )
     amax = np.concatenate([np.nextafter(steps, 0), steps, np.nextafter(steps, INF)]).ravel()
     _, scale = ops.dynamic_mx_quant(amax[:, None], dst_type=element, scale_rule=rule, device=device)
     expected = [shared_exponent(value, element, rule) + 127 for value in amax.tolist()]
