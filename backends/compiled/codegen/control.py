@@ -4,13 +4,23 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from llvmlite import ir
-
+from .cpu import CPU
 from .function import builder, in_prologue
-from .values import Index, Number, Value, alike, any_nan, is_nan, where, word
+from .values import (
+    FLOAT32_LANES,
+    REGISTER_BYTES,
+    Index,
+    Number,
+    Value,
+    alike,
+    any_nan,
+    is_nan,
+    where,
+    word,
+)
 
-# Four AVX2 registers of float32, which pack into one of bytes.
-WIDE = 32
+# The lanes of a loop's main step: four registers of float32, which pack into one of bytes.
+WIDE = REGISTER_BYTES
 LANE_TIERS = (WIDE, 8, 1)
 
 
@@ -66,9 +76,9 @@ def where_nan(values: Value, number: float, otherwise: Value) -> Value:
     def replaced() -> Value:
         return where(is_nan(values), number, otherwise)
 
-    return (
-        if_else(~any_nan(values), lambda: otherwise, replaced) if values.lanes > 8 else replaced()
-    )
+    if values.lanes <= FLOAT32_LANES:
+        return replaced()
+    return if_else(~any_nan(values), lambda: otherwise, replaced)
 
 
 @contextmanager
@@ -79,7 +89,7 @@ def while_loop(condition: Callable[[], Value]) -> Iterator[None]:
     builder().cbranch(condition().code, body, done)
     builder().position_at_end(body)
     yield
-    builder().branch(test).set_metadata("llvm.loop", _leave_as_written())
+    builder().branch(test)
     builder().position_at_end(done)
 
 
@@ -107,11 +117,21 @@ def sweep(
         start = stop
 
 
-def _leave_as_written() -> Any:
-    """Loop metadata against unrolling and vectorising, which would only add compile time."""
-    module = builder().module
-    options = [["llvm.loop.unroll.disable"], ["llvm.loop.isvectorized", ir.IntType(32)(1)]]
-    nodes = [module.add_metadata(option) for option in options]
-    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
-    loop.operands = (loop, *nodes)
-    return loop
+def masked_sweep(
+    length: Value,
+    body: Callable[[Value, int, Value | None], None],
+    tiers: Sequence[int] = LANE_TIERS,
+) -> None:
+    """Like `sweep`, but where the CPU has masks, one masked step replaces the narrow tiers.
+
+    The body's third argument is None for a whole vector, and else the count of elements left.
+    """
+    if not CPU.has_avx512:
+        sweep(length, lambda position, lanes: body(position, lanes, None), tiers)
+        return
+    wide_tiers = [lanes for lanes in tiers if lanes > FLOAT32_LANES]
+    sweep(length, lambda position, lanes: body(position, lanes, None), wide_tiers)
+    with for_range(
+        length & -wide_tiers[-1] if wide_tiers else 0, length, FLOAT32_LANES
+    ) as position:
+        body(position, FLOAT32_LANES, length - position)

@@ -3,11 +3,16 @@
 from dataclasses import replace
 
 from .control import WIDE
-from .packing import fills_avx2, packed_places
+from .packing import fills_x86_registers, packed_places
 from .values import Number, Value, alike, integer, join, width
 
-# Of each 16 lanes, the even and then the odd ones: a shift or a mask parts them, and joins them.
-PAIRED = (*range(0, 16, 2), *range(1, 16, 2), *range(16, WIDE, 2), *range(17, WIDE, 2))
+# The even and then the odd lanes of each 16-bit register. A shift or a mask parts or joins them.
+PAIRED = tuple(
+    lane
+    for start in (0, WIDE // 2)
+    for odd in (0, 1)
+    for lane in range(start + odd, start + WIDE // 2, 2)
+)
 _EVEN, _ODD = range(0, WIDE, 2), range(1, WIDE, 2)
 
 
@@ -36,7 +41,7 @@ def halves(values: Value) -> tuple[Value, Value]:
         even, odd = values.pick(_EVEN), values.pick(_ODD)
         low, high = (even & mask) | (odd << size), (even >> size) | (odd & ~mask)
         return low.view(kind), high.view(kind)
-    if not fills_avx2(values):
+    if not fills_x86_registers(values):
         return values.to(kind), (values >> size).to(kind)
     places, both = packed_places(2 * size), values.unordered.view(kind)
     low, high = (both.pick(2 * place + half for place in places) for half in (0, 1))
@@ -48,7 +53,7 @@ def from_halves(low: Number, high: Value) -> Value:
     """Lanes twice as wide. This undoes the shuffle that narrowing them would leave."""
     low, high = alike(low, high)
     size, count = 2 * width(high.kind), high.lanes
-    narrowed = packed_places(size) if fills_avx2(high) else list(range(count))
+    narrowed = packed_places(size) if fills_x86_registers(high) else list(range(count))
     places = [narrowed.index(place) for place in range(count)]
     alternating = (place + side for place in places for side in (0, count))
     both = low.unordered.pick(alternating, high.unordered)
@@ -57,7 +62,7 @@ def from_halves(low: Number, high: Value) -> Value:
 
 def for_widening_twice(codes: Value) -> Value:
     """Bytes in the order from which `from_halves`, used twice, gives lanes in turn."""
-    if not fills_avx2(codes):
+    if not fills_x86_registers(codes):
         return codes
     first, second = packed_places(32), packed_places(16)
     return codes.arranged(tuple(first[place] for place in second))

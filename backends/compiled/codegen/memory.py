@@ -8,13 +8,43 @@ from typing import Any
 
 from llvmlite import ir
 
-from .control import Variable, if_then
+from .control import WIDE, Variable, if_then
 from .function import builder, in_prologue
-from .values import I8, I32, I64, VOID, Index, Kind, Value, call, vector, where, width, word
+from .values import (
+    I1,
+    I8,
+    I32,
+    I64,
+    REGISTER_BYTES,
+    VOID,
+    Index,
+    Kind,
+    Value,
+    call,
+    constant,
+    integer,
+    minimum,
+    type_suffix,
+    vector,
+    where,
+    width,
+    word,
+)
+
+__all__ = [
+    "CACHE_LINE",
+    "CHECKS_BOUNDS",
+    "REGISTER_BYTES",
+    "Memory",
+    "choose",
+    "fence",
+    "large_scratch",
+    "scratch",
+    "words",
+]
 
 # Scratch may be written this far past its last element, so that its loops need no tails.
-_SCRATCH_PADDING = 32
-REGISTER_BYTES = 32
+_SCRATCH_PADDING = WIDE
 CACHE_LINE = 64
 CHECKS_BOUNDS = os.environ.get("NUMBA_BOUNDSCHECK", "").strip() not in ("", "0")
 
@@ -36,7 +66,7 @@ class Memory:
         return self.after(word(index) * self.itemsize)
 
     def after(self, offset_in_bytes: Index) -> "Memory":
-        return replace(self, address=self.address + offset_in_bytes)
+        return Memory(self.address + offset_in_bytes, self.kind, self.bounds, self.checked)
 
     def view(self, kind: Kind) -> "Memory":
         return replace(self, kind=kind)
@@ -47,6 +77,30 @@ class Memory:
     def store(self, index: Index, value: Index) -> None:
         stored = word(value).arranged(None)
         builder().store(stored.code, self._checked_pointer(index, stored.lanes), align=1)
+
+    def load_first(
+        self, index: Index, lanes: int, count: Value | None, fill: int | None = None
+    ) -> Value:
+        """Load no more than `count` elements, which is at least 1; or all, if it is None.
+
+        The other lanes hold `fill`. By default they repeat the first element, so that arithmetic
+        meets no number that is not in the data. This is slow unless `CPU.has_avx512`.
+        """
+        if count is None:
+            return self.load(index, lanes)
+        rest = self.load(index).repeat(lanes) if fill is None else constant(fill, self.kind, lanes)
+        pointer = Value(self._checked_pointer(index, lanes, count))
+        name = f"llvm.masked.load.{type_suffix(rest)}.p0"
+        return call(name, rest.code.type, pointer, constant(1, I32), _mask(lanes, count), rest)
+
+    def store_first(self, index: Index, value: Value, count: Value | None) -> None:
+        """Store no more than `count` lanes; or all, if it is None."""
+        if count is None:
+            self.store(index, value)
+            return
+        pointer = Value(self._checked_pointer(index, value.lanes, count))
+        name, mask = f"llvm.masked.store.{type_suffix(value)}.p0", _mask(value.lanes, count)
+        call(name, VOID, value.arranged(None), pointer, constant(1, I32), mask)
 
     def stream(self, index: Index, value: Value) -> None:
         """Store whole registers at an aligned address, past the caches. `fence` must follow."""
@@ -66,13 +120,19 @@ class Memory:
         base = builder().inttoptr(self.address.code, self.kind.as_pointer())
         return builder().gep(base, [word(index).code])
 
-    def _checked_pointer(self, index: Index, lanes: int) -> Any:
+    def _checked_pointer(self, index: Index, lanes: int, count: Value | None = None) -> Any:
         if CHECKS_BOUNDS and self.checked:
             first = self.at(index).address
-            outside = (first < self.bounds[0]) | (first + lanes * self.itemsize > self.bounds[1])
+            end = first + (lanes if count is None else minimum(count, lanes)) * self.itemsize
+            outside = (first < self.bounds[0]) | (end > self.bounds[1])
             with if_then(outside, likely=False):
                 _abort("opyard: a kernel went out of bounds")
         return builder().bitcast(self.pointer(index), vector(self.kind, lanes).as_pointer())
+
+
+def _mask(lanes: int, count: Value) -> Value:
+    """True in the first `count` of at most 64 lanes."""
+    return (constant(-1) >> (64 - minimum(count, lanes))).to(integer(lanes)).view(I1)
 
 
 def fence() -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from .control import WIDE
 from .cpu import CPU
+from .packing import x86_intrinsic
 from .values import I8, Value, call, constant, constants, join, vector, where
 
 
@@ -14,7 +15,8 @@ def look_up(table: Iterable[int], index: Value) -> Value:
     if index.lanes < WIDE:
         return look_up(entries, index.repeat(WIDE)).pick(range(0, WIDE, WIDE // index.lanes))
     if CPU.has_avx2:
-        found = call("llvm.x86.avx2.pshuf.b", vector(I8, WIDE), constants(entries * 2, I8), index)
+        copies = constants(entries * (WIDE // len(entries)), I8)
+        found = call(x86_intrinsic("pshuf.b"), vector(I8, WIDE), copies, index)
     elif CPU.arm:
         name, register = "llvm.aarch64.neon.tbl1.v16i8", constants(entries, I8)
         parts = index.unordered.split(len(entries))

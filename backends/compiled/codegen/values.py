@@ -3,10 +3,12 @@
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from llvmlite import ir
 
+from .cpu import CPU
 from .function import builder
 
 Kind: TypeAlias = Any  # the LLVM type of one lane
@@ -14,7 +16,11 @@ I1, I8, I16, I32, I64 = map(ir.IntType, (1, 8, 16, 32, 64))
 F16, F32, F64 = ir.HalfType(), ir.FloatType(), ir.DoubleType()
 VOID = ir.VoidType()
 
-_FLOAT_WIDTHS = {F16: 16, F32: 32, F64: 64}
+# Where registers are narrower than 32 bytes, LLVM uses two for each of ours.
+REGISTER_BYTES = max(CPU.register_bytes, 32)
+FLOAT32_LANES = REGISTER_BYTES // 4
+
+_FLOAT_WIDTHS = {ir.HalfType: 16, ir.FloatType: 32, ir.DoubleType: 64}
 
 Order: TypeAlias = tuple[int, ...] | None
 Operator: TypeAlias = Callable[["Value", "Value | float"], "Value"]
@@ -61,7 +67,7 @@ class Value:
 
     @property
     def is_float(self) -> bool:
-        return self.kind in _FLOAT_WIDTHS
+        return _is_float(self.kind)
 
     @property
     def bits(self) -> "Value":
@@ -115,9 +121,9 @@ class Value:
     def to(self, kind: Kind, *, signed: bool = False) -> "Value":
         """Convert each lane. Integers are cut or extended; `signed` says how they are read."""
         widens = width(kind) > width(self.kind)
-        if kind in _FLOAT_WIDTHS and self.is_float:
+        if _is_float(kind) and self.is_float:
             instruction = "fpext" if widens else "fptrunc"
-        elif kind in _FLOAT_WIDTHS:
+        elif _is_float(kind):
             instruction = "sitofp" if signed else "uitofp"
         elif self.is_float:
             instruction = "fptosi"
@@ -129,17 +135,21 @@ class Value:
 
     def pick(self, lanes: Iterable[int], other: "Value | None" = None) -> "Value":
         """The lanes named, numbering on into `other`."""
-        sources = (self, self if other is None else other)
-        places = {
-            side * self.lanes + lane: side * self.lanes + place
-            for side, source in enumerate(sources)
-            for place, lane in enumerate(source.order or range(source.lanes))
-        }
-        indices = [places[lane] for lane in lanes]
-        first, second = map(_as_vector, sources)
-        mask = ir.Constant(ir.VectorType(I32, len(indices)), indices)
-        picked = builder().shuffle_vector(first, second, mask)
+        second = self if other is None else other
+        indices = tuple(lanes)
+        if self.order or second.order:
+            places = [*self._places(), *(self.lanes + place for place in second._places())]
+            indices = tuple(places[lane] for lane in indices)
+        if indices == tuple(range(self.lanes)):
+            return Value(self.code)
+        mask = _shuffle_mask(indices)
+        picked = builder().shuffle_vector(_as_vector(self), _as_vector(second), mask)
         return Value(picked if len(indices) > 1 else builder().extract_element(picked, I32(0)))
+
+    def _places(self) -> Sequence[int]:
+        """Where each lane lies in `code`."""
+        numbers = range(self.lanes)
+        return sorted(numbers, key=self.order.__getitem__) if self.order else numbers
 
     def arranged(self, order: Order) -> "Value":
         if order == self.order:
@@ -154,7 +164,8 @@ class Value:
         """Stretch to this many lanes, by repeating each in turn."""
         if lanes == self.lanes:
             return self
-        return self.pick(lane * self.lanes // lanes for lane in range(lanes))
+        own = self.lanes
+        return self.pick([lane * own // lanes for lane in range(lanes)])
 
     def split(self, lanes: int) -> list["Value"]:
         return [self.pick(range(start, start + lanes)) for start in range(0, self.lanes, lanes)]
@@ -169,7 +180,7 @@ def integer(bits: int) -> Kind:
 
 
 def width(kind: Kind) -> int:
-    return int(_FLOAT_WIDTHS.get(kind) or kind.width)
+    return int(_FLOAT_WIDTHS.get(type(kind)) or kind.width)
 
 
 def vector(kind: Kind, lanes: int) -> Any:
@@ -177,8 +188,8 @@ def vector(kind: Kind, lanes: int) -> Any:
 
 
 def constant(number: float, kind: Kind = I64, lanes: int = 1) -> Value:
-    scalar = ir.Constant(kind, float(number) if kind in _FLOAT_WIDTHS else int(number))
-    return Value(scalar if lanes == 1 else ir.Constant(vector(kind, lanes), [scalar] * lanes))
+    scalar = ir.Constant(kind, float(number) if _is_float(kind) else int(number))
+    return Value(scalar if lanes == 1 else _Splat(scalar, lanes))
 
 
 def constants(numbers: Sequence[int], kind: Kind) -> Value:
@@ -265,13 +276,14 @@ def pairwise(combine: Callable[[Value, Value], Value], parts: Sequence[Value]) -
 
 def all_within(values: Value, limit: float) -> Value:
     """Whether no magnitude is above the limit. As integers, NaNs lie above every limit."""
-    largest = pairwise(maximum, abs(values).bits.unordered.split(min(values.lanes, 8)))
+    parts = abs(values).bits.unordered.split(min(values.lanes, FLOAT32_LANES))
+    largest = pairwise(maximum, parts)
     return ~any_lane(largest > constant(limit, values.kind).bits)
 
 
 def any_nan(values: Value) -> Value:
-    """Whether a vector of 16 lanes or more holds a NaN. One comparison tests two registers."""
-    parts = [part.code for part in values.unordered.split(8)]
+    """Whether a vector of two lanes or more holds a NaN. One comparison tests two registers."""
+    parts = [part.code for part in values.unordered.split(min(values.lanes // 2, FLOAT32_LANES))]
     pairs = zip(parts[::2], parts[1::2], strict=True)
     unordered = [Value(builder().fcmp_unordered("uno", *pair)) for pair in pairs]
     return any_lane(pairwise(operator.or_, unordered))
@@ -281,9 +293,14 @@ def intrinsic(name: str, *arguments: Number) -> Value:
     """An LLVM intrinsic whose arguments and result all have one type."""
     values = alike(*arguments)
     first = values[0]
-    lanes = f"v{first.lanes}" if first.lanes > 1 else ""
-    suffix = f"{lanes}{'f' if first.is_float else 'i'}{width(first.kind)}"
-    return Value(call(f"llvm.{name}.{suffix}", first.code.type, *values).code, first.order)
+    result = call(f"llvm.{name}.{type_suffix(first)}", first.code.type, *values)
+    return Value(result.code, first.order)
+
+
+def type_suffix(value: Value) -> str:
+    """How the name of an intrinsic spells this value's type."""
+    lanes = f"v{value.lanes}" if value.lanes > 1 else ""
+    return f"{lanes}{'f' if value.is_float else 'i'}{width(value.kind)}"
 
 
 def call(function: str | Value, result: Kind, *arguments: Value) -> Value:
@@ -295,6 +312,26 @@ def call(function: str | Value, result: Kind, *arguments: Value) -> Value:
         module = builder().module
         callee = module.globals.get(function) or ir.Function(module, signature, function)
     return Value(builder().call(callee, [argument.code for argument in arguments]))
+
+
+class _Splat(ir.Constant):  # type: ignore[misc]
+    """A constant that is the same in every lane. llvmlite would spell out each lane."""
+
+    def __init__(self, scalar: Any, lanes: int) -> None:
+        self.type, self.constant = ir.VectorType(scalar.type, lanes), scalar
+
+    def get_reference(self) -> str:
+        return f"splat ({self.constant})"
+
+
+def _is_float(kind: Kind) -> bool:
+    return type(kind) in _FLOAT_WIDTHS
+
+
+@lru_cache(maxsize=1024)
+def _shuffle_mask(indices: tuple[int, ...]) -> Any:
+    """The same few masks come up in every kernel, and llvmlite is slow to make them."""
+    return ir.Constant(ir.VectorType(I32, len(indices)), indices)
 
 
 def _as_vector(value: Value) -> Any:

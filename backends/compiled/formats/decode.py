@@ -20,7 +20,7 @@ from ....ops.formats import (
 from ..codegen.control import WIDE, Attempt
 from ..codegen.cpu import CPU
 from ..codegen.halves import to_upper_half
-from ..codegen.packing import fills_avx2
+from ..codegen.packing import fills_x86_registers
 from ..codegen.tables import look_up
 from ..codegen.values import (
     F16,
@@ -120,7 +120,7 @@ def _decode_float(x: Stored) -> Value:
 def _as_float16(code: Value, spec: FloatFormat) -> Value:
     """Move the fields to where float16 has them, so that the hardware deals with subnormals."""
     spare = _HALF.exponent_bits - spec.exponent_bits
-    if spec.bits == 4 and fills_avx2(code):
+    if spec.bits == 4 and fills_x86_registers(code):
         # The sign and the other three bits all fit in float16's upper byte.
         upper = ((n & 8) << 4 | (n & 7) << (4 - spare) for n in range(16))
         return to_upper_half(look_up(upper, code.arranged(None) & 15).arranged(code.order))

@@ -32,7 +32,9 @@ def attempt_small_integers(
     The zero point has lanes of 16 bits. The bounds are floats, by default those of the dtype.
     """
     spec, steps = INTEGER_FORMATS[dtype], round_to_int16(values)
-    holds = ~any_lane(pairwise(minimum, steps.unordered.split(WIDE // 2)).equals(NO_INT16))
+    holds = ~any_lane(
+        pairwise(minimum, steps.unordered.split(min(steps.lanes, WIDE // 2))).equals(NO_INT16)
+    )
     if zero_point is not None:
         steps = intrinsic("sadd.sat", steps, zero_point)
     codes = saturate_to_bytes(steps, signed=spec.min < 0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..codegen.control import LANE_TIERS, WIDE, for_range, sweep
+from ..codegen.control import LANE_TIERS, WIDE, for_range, masked_sweep
 from ..codegen.memory import REGISTER_BYTES
 from ..codegen.values import Value, constant, minimum
 from ..formats.stored import Stored
@@ -37,21 +37,21 @@ def apply_recipe(
         lines = [rows.row(row).after(start) for rows in sources]
         results = target.row(row).after(start)
 
-        def step(at: Value, lanes: int, streams: Value) -> None:
+        def step(at: Value, lanes: int, left: Value | None, streams: Value) -> None:
             for line in lines:
                 line.prefetch(at, lanes)
-            loaded = [line.load(at, lanes) for line in lines]
+            loaded = [line.load(at, lanes, left) for line in lines]
             if lanes == WIDE:
                 loaded = [Stored(x.bits.arranged(order), x.dtype) for x in loaded]
-            here = own.load(at, lanes)
+            here = own.load(at, lanes, left)
             elements = Elements(loaded, here, factors.ordinary, frame.dtypes, frame.constants)
-            results.store(at, recipe.result(elements), streams if lanes == WIDE else None)
+            results.store(at, recipe.result(elements), left, streams)
 
         may_overlap = own.can_load_last_vector(length)
         with each_piece(length, _PIECE, tiling.interleaves, may_overlap) as (first, count):
             is_aligned = (results.after(first).memory.address % REGISTER_BYTES).equals(0)
             streams = tiling.streams.differs(0) & is_aligned
-            sweep(count, lambda at, lanes: step(first + at, lanes, streams), tiers)
+            masked_sweep(count, lambda at, *extent: step(first + at, *extent, streams), tiers)
 
     with for_range(0, tile.bands) as band:
         first_row = band * tiling.block_rows

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..codegen.control import Variable, for_range, if_then, sweep
-from ..codegen.memory import CACHE_LINE, REGISTER_BYTES, Memory, words
+from ..codegen.memory import CACHE_LINE, Memory, words
 from ..codegen.values import I8, Value, constant, integer, join, minimum, where
 
+_VECTOR_BYTES = 32
 _VECTORS_AHEAD = 64
 
 
@@ -38,7 +39,7 @@ class Gather:
         kind, size = integer(8 * self.itemsize), self.itemsize
         source = Memory(request.source, kind, (request.source_low, request.source_high))
         window = Memory(request.window, kind, (request.window_low, request.window_high))
-        lanes = REGISTER_BYTES // size
+        lanes = _VECTOR_BYTES // size
         wide = request.columns >= lanes
 
         def backwards(row: Memory, at: Value) -> Value:
@@ -61,14 +62,14 @@ class Gather:
         with if_then(done.get().equals(0) & transposed):
             _transpose(request, source, window, lanes)
             done.set(1)
-        repeats = request.row_stride.equals(0) & (request.rows > REGISTER_BYTES)
+        repeats = request.row_stride.equals(0) & (request.rows > _VECTOR_BYTES)
         with if_then(done.get().equals(0)):
-            rows = where(repeats, REGISTER_BYTES, request.rows)
+            rows = where(repeats, _VECTOR_BYTES, request.rows)
             _one_by_one(request._replace(rows=rows), source, window)
             # So many rows fill whole registers, and the rest can be copied from them.
             period, copies = rows * request.pitch, window.view(I8)
-            with for_range(period, request.rows * request.pitch, REGISTER_BYTES) as at:
-                copies.store(at, copies.load(at - period, REGISTER_BYTES))
+            with for_range(period, request.rows * request.pitch, _VECTOR_BYTES) as at:
+                copies.store(at, copies.load(at - period, _VECTOR_BYTES))
 
 
 def every_other(row: Memory, at: Value, lanes: int) -> Value:

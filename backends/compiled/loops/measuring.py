@@ -1,14 +1,18 @@
 """The first step of a tile: one measure for each block, into scratch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..codegen.control import Variable, for_range, if_then, sweep
+from ..codegen.control import Variable, for_range, if_then, masked_sweep, sweep
+from ..codegen.cpu import CPU
 from ..codegen.function import in_prologue
 from ..codegen.memory import Memory, scratch
 from ..codegen.values import (
+    FLOAT32_LANES,
     I16,
     I32,
     Index,
+    Kind,
     Value,
     all_lanes,
     constant,
@@ -18,6 +22,7 @@ from ..codegen.values import (
     pairwise,
     where,
 )
+from ..codegen.values import width as width_of
 from ..formats.stored import Stored
 from .interleaving import each_piece
 from .measures import Measure
@@ -26,7 +31,6 @@ from .tile_size import NARROW_BLOCK
 from .tiles import Tile, ceiling
 from .tiling import Tiling
 
-_BLOCKS_FINISHED_AT_ONCE = 8
 # More would ask memory for too many lines in one burst.
 _BYTES_AT_ONCE = 512
 _ROWS_AT_ONCE = 8
@@ -117,11 +121,11 @@ def _measure_columns(
         def add_runs(row: Value, count: int, length: Value) -> None:
             lines = [x.row(first_row + row + k * apart) for k in range(count)]
 
-            def add(at: Value, lanes: int) -> None:
-                total = measure.total([line.load(at, lanes) for line in lines])
+            def add(at: Value, lanes: int, left: Value | None) -> None:
+                total = measure.total([line.load(at, lanes, left, fill=0) for line in lines])
                 totals.store(at, measure.combine(totals.load(at, lanes), total))
 
-            sweep(length, add)
+            masked_sweep(length, add)
 
         with for_range(0, apart, fold) as row:
             add_runs(row, _ROWS_AT_ONCE, run)
@@ -148,7 +152,7 @@ def _measure_wide(
 ) -> None:
     """Wider blocks. Each is first condensed to one vector, and several are finished together."""
     kind = measure.kind(x.part.dtype)
-    lanes = 16 if kind == I16 else 8
+    lanes = _partial_lanes(kind, width)
     partials = scratch(kind, tiling.most_blocks, lanes)
     with for_range(0, tile.bands) as band:
         first_row, slots = band * tiling.block_rows, partials.at(band * tile.blocks * lanes)
@@ -162,9 +166,17 @@ def _measure_wide(
                 row,
             )
 
-    with for_range(0, tile.bands * tile.blocks, _BLOCKS_FINISHED_AT_ONCE) as at:
-        vectors = [partials.load((at + k) * lanes, lanes) for k in range(_BLOCKS_FINISHED_AT_ONCE)]
+    at_once = 8 if width_of(kind) == 64 else FLOAT32_LANES
+    with for_range(0, tile.bands * tile.blocks, at_once) as at:
+        step = at_once * (2 if kind == I16 else 1)
+        vectors = [partials.load(at * lanes + k, step) for k in range(0, at_once * lanes, step)]
         measured.store(at, _finish(measure, vectors))
+
+
+def _partial_lanes(kind: Kind, width: Index) -> int:
+    """The lanes of the vector that a block is first condensed to."""
+    lanes = {16: 2 * FLOAT32_LANES, 32: FLOAT32_LANES, 64: 8}[width_of(kind)]
+    return min(lanes, width) if isinstance(width, int) else lanes
 
 
 @dataclass(frozen=True)
@@ -179,7 +191,8 @@ class _Run:
 def _condense_run(run: _Run, width: Index, slots: Memory, row: Value) -> None:
     def condense(block: Value, count: Index) -> None:
         at = block * run.lanes
-        partial = Variable(_condense(run, block * width, count))
+        parts = _condense(run, block * width, count).split(run.lanes)
+        partial = Variable(pairwise(run.measure.combine, parts))
         with if_then(row > 0):
             partial.set(run.measure.combine(partial.get(), slots.load(at, run.lanes)))
         slots.store(at, partial.get())
@@ -195,7 +208,7 @@ def _condense_run(run: _Run, width: Index, slots: Memory, row: Value) -> None:
 
 def _condense(run: _Run, start: Value, count: Index) -> Value:
     """One vector for `count` elements of a run."""
-    measure, x, lanes = run.measure, run.x, run.lanes
+    measure, x, lanes = run.measure, run.x, max(run.lanes, FLOAT32_LANES)
     at_once = _BYTES_AT_ONCE // x.memory.itemsize
     if isinstance(count, int):
         step = min(count, at_once)
@@ -212,8 +225,12 @@ def _condense(run: _Run, start: Value, count: Index) -> Value:
             x.prefetch(start + offset + at, step)
             add(x.load(start + offset + at, step))
 
-        sweep(length, add_next, (at_once, lanes * 4, lanes))
+        sweep(length, add_next, sorted({at_once, lanes * 4, lanes}, reverse=True))
     first, end = start + (count & -lanes), start + count
+    if CPU.has_avx512:
+        with if_then(first < end):
+            add(x.load(first, lanes, end - first, fill=0))
+        return total.get()
     with if_then((first < end) & (run.length >= lanes)):
         # Load a whole vector from inside the run, and blank what belongs to other blocks.
         at = minimum(first, run.length - lanes)
@@ -236,10 +253,15 @@ _ROUNDS = (
 
 
 def _finish(measure: Measure, vectors: list[Value]) -> Value:
-    """From eight vectors to one, whose lane k combines all the lanes of vector k."""
+    """From the vectors of some blocks to one vector that has a lane for each block."""
     kind = vectors[0].kind
     moved = I32 if kind == I16 else kind  # 16-bit lanes travel in pairs
-    for picks in _ROUNDS:
+    rounds: Sequence[tuple[Sequence[int], Sequence[int]]] = _ROUNDS
+    if CPU.has_avx512:
+        # One instruction takes any lanes of two registers, so each round can pair neighbours.
+        both = 2 * vectors[0].lanes * width_of(kind) // width_of(moved)
+        rounds = [(range(0, both, 2), range(1, both, 2))] * (len(vectors).bit_length() - 1)
+    for picks in rounds:
         pairs = zip(vectors[::2], vectors[1::2], strict=True)
         vectors = [
             measure.combine(

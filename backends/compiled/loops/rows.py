@@ -31,16 +31,23 @@ class Rows:
         row_value = memory.load() if self.part.role is Role.ROW_VALUE else None
         return replace(self, memory=memory, row_value=row_value)
 
-    def load(self, position: Index, lanes: int) -> Stored:
+    def load(
+        self, position: Index, lanes: int, count: Value | None = None, fill: int | None = None
+    ) -> Stored:
+        """`count` and `fill` are those of `Memory.load_first`."""
         if self.row_value is not None:
             bits = self.row_value.repeat(lanes)
         elif self.part.packed:
-            pairs = self.memory.load(word(position) >> 1, lanes // 2).to(I16)
+            first = word(position) >> 1
+            pairs = self.memory.load_first(first, lanes // 2, _halved(count), fill).to(I16)
             bits = ((pairs | (pairs << 4)) & 0x0F0F).view(I8)
+        elif self.part.sparse and count is not None:
+            both = self.memory.load_first(2 * position, 2 * lanes, 2 * count - 1, fill)
+            bits = both.pick(range(0, 2 * lanes, 2))
         elif self.part.sparse:
             bits = every_other(self.memory, word(position), lanes)
         else:
-            bits = self.memory.load(position, lanes)
+            bits = self.memory.load_first(position, lanes, count, fill)
         return Stored(bits, self.part.dtype)
 
     def after(self, position: Value) -> "Rows":
@@ -55,17 +62,23 @@ class Rows:
             for offset in range(0, lanes * later.itemsize * self.step, CACHE_LINE):
                 later.after(offset).prefetch(0)
 
-    def store(self, position: Value, bits: Value, streams: Value | None = None) -> None:
+    def store(self, position: Value, bits: Value, count: Value | None, streams: Value) -> None:
+        """Store at most `count` lanes. Whole wide vectors go past the caches if `streams`."""
         if self.part.packed:
             pairs = bits.view(I16)
-            self.memory.store(position >> 1, (pairs | (pairs >> 4)).to(I8))
-        elif streams is None:
-            self.memory.store(position, bits)
+            self.memory.store_first(position >> 1, (pairs | (pairs >> 4)).to(I8), _halved(count))
+        elif bits.lanes < WIDE:
+            self.memory.store_first(position, bits, count)
         else:
+            in_turn = bits.arranged(None)
             with if_then(streams):
-                self.memory.stream(position, bits)
+                self.memory.stream(position, in_turn)
             with if_then(~streams):
-                self.memory.store(position, bits)
+                self.memory.store(position, in_turn)
+
+
+def _halved(count: Value | None) -> Value | None:
+    return None if count is None else count >> 1
 
 
 def rows_in_place(operand: BoundOperand, tile: Tile) -> Rows:

@@ -9,7 +9,7 @@ from ..codegen.values import I1, Order, Value, constant
 from ..formats.stored import best_order
 from .factoring import Factors
 from .operands import Part, Role
-from .tiles import Tile
+from .tiles import Tile, ceiling
 from .tiling import Tiling, Walk, Width
 
 _COPIED_AT_ONCE = 8
@@ -31,14 +31,16 @@ class RunFactors:
     def of_block(self, block: Value) -> "RunFactors":
         return replace(self, shared={name: x.load(block) for name, x in self.entries.items()})
 
-    def load(self, at: Value, lanes: int) -> dict[str, Value]:
+    def load(self, at: Value, lanes: int, left: Value | None) -> dict[str, Value]:
         if self.shared is not None:
             return {name: value.repeat(lanes) for name, value in self.shared.items()}
         if self.order and lanes == WIDE:
             pairs = self.reordered.items()
             return {name: replace(x.load(at, lanes), order=self.order) for name, x in pairs}
         first, count = at // self.span, -(-lanes // self.span)
-        return {name: x.load(first, count).repeat(lanes) for name, x in self.entries.items()}
+        entries = None if left is None or count == 1 else ceiling(left, self.span)
+        pairs = self.entries.items()
+        return {name: x.load_first(first, count, entries).repeat(lanes) for name, x in pairs}
 
     def can_load_last_vector(self, length: Value) -> Value:
         """Whether `load` is right for the wide vector that ends a run, wherever that starts."""
@@ -49,7 +51,7 @@ class RunFactors:
 
 def lane_order(sources: Sequence[Part], target: Part, width: Width) -> Order:
     # Factors that change within 16 lanes would have to be shuffled in every step.
-    if width.walk is Walk.INDEXED and (width.columns or 1) < WIDE // 2:
+    if width.walk is Walk.INDEXED and (width.columns or 1) < 16:
         return None
     return best_order([part.dtype for part in sources if part.role is Role.SOURCE], target.dtype)
 
