@@ -9,7 +9,7 @@ from .arguments import as_integer
 from .formats import FLOAT_FORMATS, FP8_GRIDS, INTEGER_FORMATS
 
 _MOST_BITS = 16
-# float32 counts exactly up to here.
+# float32 holds every whole number up to this one.
 _LARGEST_CODE = 2**24
 
 
@@ -64,6 +64,7 @@ def resolve_range(bit_length: Any, qmin: Any, qmax: Any, codes: DType) -> CodeRa
 
 
 def _default_qmax(codes: DType) -> int:
+    """The largest value of int4, int16 and the 8-bit floats, and that of int8 for other dtypes."""
     if codes in FLOAT_FORMATS and FLOAT_FORMATS[codes].bits == 8:
         return int(FLOAT_FORMATS[codes].max)
     if dtype_name(codes) in ("int4", "int16"):

@@ -1,27 +1,53 @@
-"""Checks of the values in a tensor. They run on every call, so good input passes quickly."""
+"""Checks of the values in a tensor.
+
+They run on every call. Each begins with a quick test that nearly all good input passes, and only
+the rest is examined element by element.
+"""
 
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
+from functools import cache
 from itertools import accumulate
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..registry import Array, Spec
+from ..registry import Array, DType, Spec
 from .formats import E8M0, E8M0_NAN, FLOAT_FORMATS, FLOATS, NVFP4_MIN_TENSOR_SCALE, bits_dtype
 
 Check: TypeAlias = Callable[[Array], None]
 
-# Up to here a Python loop is quicker than a NumPy reduction.
-_FEW = 16
-# `max` takes microseconds to start. `argmax` does not, but may copy its input.
-_CHEAP_TO_COPY = 1 << 13
-# Read as unsigned integers, negative numbers and NaNs all lie above infinity.
-_INFINITY_BITS = {dtype: np.array(np.inf, dtype).view(bits_dtype(dtype)).item() for dtype in FLOATS}
-_INFINITY_BITS[E8M0] = E8M0_NAN
+# Up to this many elements, a loop in Python is quicker than a NumPy reduction.
+_MOST_FOR_A_LOOP = 16
+# Up to this many, the methods of `bytes` are.
+_MOST_FOR_BYTES = 256
+# NumPy's `argmax` starts more quickly than its `max`, but may copy its input.
+_MOST_FOR_ARGMAX = 1 << 13
+
+# When floats are read as unsigned integers, every negative number and NaN lies above infinity. So
+# the values that are finite and not negative are those whose bits are below these bounds.
+_BITS_BOUND: dict[DType, int] = {
+    **{dtype: np.array(np.inf, dtype).view(bits_dtype(dtype)).item() for dtype in FLOATS},
+    E8M0: E8M0_NAN,
+}
+
+
+def _top_byte_test(dtype: DType) -> tuple[slice, bytes]:
+    """Where the top byte of each element lies, and a table for `bytes.translate`.
+
+    The table gives an ASCII byte only where the top byte is below that of the dtype's bound.
+    """
+    size = dtype.itemsize
+    bound = _BITS_BOUND[dtype] >> (8 * (size - 1))
+    first = size - 1 if sys.byteorder == "little" else 0
+    return slice(first, None, size), bytes(bound).ljust(256, b"\xff")
+
+
+_TOP_BYTE_TESTS = {dtype: _top_byte_test(dtype) for dtype in _BITS_BOUND}
 
 
 def _require_all(name: str, rule: str, values: Array, good: NDArray[np.bool_]) -> None:
@@ -36,20 +62,26 @@ def _as_float64(values: Array) -> NDArray[np.float64]:
         return values.astype(np.float64)
 
 
-def _plainly_magnitudes(values: Array) -> bool:
-    """A quick test that passes no bad value, and nearly every good one."""
-    if values.size == 1:
-        return bool(0.0 <= values.item() < math.inf)
+def _bits_are_below_bound(values: Array) -> bool:
     bits = values.view(bits_dtype(values.dtype))
-    largest = bits.item(bits.argmax()) if 0 < bits.size <= _CHEAP_TO_COPY else bits.max(initial=0)
-    return bool(largest < _INFINITY_BITS[values.dtype])
+    largest = bits.item(bits.argmax()) if bits.size <= _MOST_FOR_ARGMAX else bits.max()
+    return bool(largest < _BITS_BOUND[values.dtype])
 
 
+@cache
 def magnitude_check(name: str) -> Check:
     """The check that a scale, or a statistic behind one, is finite and not negative."""
 
     def check(values: Array) -> None:
-        if _plainly_magnitudes(values):
+        size = values.size
+        if size == 1:
+            if 0.0 <= values.item() < math.inf:
+                return
+        elif size <= _MOST_FOR_BYTES:
+            top_bytes, table = _TOP_BYTE_TESTS[values.dtype]
+            if values.tobytes()[top_bytes].translate(table).isascii():
+                return
+        elif _bits_are_below_bound(values):
             return
         wide = _as_float64(values)
         _require_all(name, "finite and not negative", wide, np.isfinite(wide) & (wide >= 0))
@@ -58,13 +90,13 @@ def magnitude_check(name: str) -> Check:
 
 
 def _check_finite_zero_point(values: Array) -> None:
-    if values.size > _FEW or not all(map(math.isfinite, values.ravel().tolist())):
+    if values.size > _MOST_FOR_A_LOOP or not all(map(math.isfinite, values.ravel().tolist())):
         wide = _as_float64(values)
         _require_all("zero_point", "finite", wide, np.isfinite(wide))
 
 
 def _check_whole_zero_point(values: Array) -> None:
-    if values.size > _FEW or not all(map(float.is_integer, values.ravel().tolist())):
+    if values.size > _MOST_FOR_A_LOOP or not all(map(float.is_integer, values.ravel().tolist())):
         wide = _as_float64(values)
         whole = np.isfinite(wide) & (wide == np.rint(wide))
         _require_all("zero_point", "a whole number", wide, whole)

@@ -1,4 +1,4 @@
-"""Applying a formula to whole tensors: piece by piece, channel by channel, block by block."""
+"""Helpers that apply a formula to a large tensor in pieces, and find the maxima of its blocks."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ...ops.layout import Indices, with_length
 from ...registry import Array, DType
 from .conversion import decode
 
-_PIECE = 1 << 14
+_PIECE_SIZE = 1 << 14
 
 
 def map_pieces(formula: Callable[..., Array], dtype: DType, *operands: Array | None) -> Array:
@@ -24,7 +24,7 @@ def map_pieces(formula: Callable[..., Array], dtype: DType, *operands: Array | N
     result = np.empty(np.broadcast(*arrays).shape, dtype)
     flags: Any = ["buffered", "external_loop", "zerosize_ok"]
     access: Any = [["writeonly"]] + [["readonly"]] * len(arrays)
-    with np.nditer([result, *arrays], flags, access, buffersize=_PIECE) as pieces:
+    with np.nditer([result, *arrays], flags, access, buffersize=_PIECE_SIZE) as pieces:
         for target, *sources in pieces:
             given = iter(sources)
             target[...] = formula(*(None if each is None else next(given) for each in operands))

@@ -18,6 +18,7 @@ from ..arguments import (
     require_dtype,
     require_shape,
 )
+from ..caching import cache_attribute_checks
 from ..formats import BLOCK_CODES, BLOCK_INPUTS, FLOAT32, HIFLOAT8, INTEGERS, largest
 from ..layout import Shape, block_scale_shape
 from ..values import Check, group_list_check
@@ -66,14 +67,12 @@ def _as_dst_type_max(value: Any, dst_type: DType) -> float:
     return 0.0 if peak == most else peak
 
 
-def _infer_codes(
-    x: Spec, dst_type: Any, dst_type_max: Any, min_scale: Any, round_mode: Any
-) -> tuple[Spec, dict[str, Any]]:
-    """The codes, and the canonical attributes that decide their values."""
-    require_dtype("x", x, BLOCK_INPUTS)
+@cache_attribute_checks
+def _encoding(dst_type: Any, dst_type_max: Any, min_scale: Any, round_mode: Any) -> dict[str, Any]:
+    """The canonical attributes that decide the values of the codes and scales."""
     dst_type = as_dst_type(dst_type, BLOCK_CODES)
     min_scale = as_real("min_scale", min_scale, 0, largest(FLOAT32))
-    return Spec(x.shape, dst_type), {
+    return {
         "dst_type": dst_type,
         "dst_type_max": _as_dst_type_max(dst_type_max, dst_type),
         "min_scale": float(np.float32(min_scale)),
@@ -115,9 +114,11 @@ def dynamic_block_quant(
         `(y, scale)`: `x / scale` saturated to `dst_type`, and float32 scales of shape
         [..., ceil(M / row_block_size), ceil(N / col_block_size)].
     """
-    y, attrs = _infer_codes(x, dst_type, dst_type_max, min_scale, round_mode)
+    require_dtype("x", x, BLOCK_INPUTS)
+    encoding = _encoding(dst_type, dst_type_max, min_scale, round_mode)
     shape, checks, blocks = _infer_blocks("x", x, None, row_block_size, col_block_size, 0)
-    return inferred(Quantized(y, Spec(shape, FLOAT32)), checks, **attrs, **blocks)
+    outputs = Quantized(Spec(x.shape, encoding["dst_type"]), Spec(shape, FLOAT32))
+    return inferred(outputs, checks, **encoding, **blocks)
 
 
 @define_op
@@ -148,11 +149,13 @@ def grouped_dynamic_block_quant(
         `(y, scale)`. The scale has `M // row_block_size + G` rows. Those of group g, which
         starts at row a, begin at `a // row_block_size + g`, and unused rows hold 1.0.
     """
-    y, attrs = _infer_codes(x, dst_type, dst_type_max, min_scale, round_mode)
+    require_dtype("x", x, BLOCK_INPUTS)
+    encoding = _encoding(dst_type, dst_type_max, min_scale, round_mode)
     shape, checks, blocks = _infer_blocks(
         "x", x, group_list, row_block_size, col_block_size, group_list_type
     )
-    return inferred(Quantized(y, Spec(shape, FLOAT32)), checks, **attrs, **blocks)
+    outputs = Quantized(Spec(x.shape, encoding["dst_type"]), Spec(shape, FLOAT32))
+    return inferred(outputs, checks, **encoding, **blocks)
 
 
 def _scale_literals(name: str, known: Mapping[str, Spec], attrs: Mapping[str, Any]) -> DType | None:

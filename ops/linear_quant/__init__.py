@@ -19,6 +19,7 @@ from ..arguments import (
     require_shape,
     require_zero_point_shape,
 )
+from ..caching import cache_attribute_checks
 from ..code_range import CodeRange, holds, resolve_range
 from ..formats import FLOATS, LINEAR_CODES, working_dtype
 from ..values import magnitude_check, scale_checks
@@ -34,7 +35,7 @@ class Trained(NamedTuple):
 
 
 def _as_quant_axis(quant_axis: Any, x: Spec) -> int | None:
-    """None for per tensor, which Paddle writes as -1."""
+    """The axis, or None for one scale for the whole tensor, which Paddle writes as -1."""
     if quant_axis is None or as_integer("quant_axis", quant_axis, -1) == -1:
         return None
     return as_axis("quant_axis", quant_axis, x.shape)
@@ -68,23 +69,30 @@ def _check_zero_point(zero_point: Spec | None, scale: Spec, codes: CodeRange) ->
 
 
 def _observes(only_observer: Any, dtype: Any) -> bool:
+    """Check the flag `only_observer`, and return it."""
     observes = as_flag("only_observer", only_observer)
     if observes and dtype is not None:
         raise ValueError("only_observer returns a copy of x, so it takes no dtype")
     return observes
 
 
-def _codes_dtype(x: Spec, dtype: Any) -> DType:
-    return working_dtype(x.dtype) if dtype is None else as_dtype_among("dtype", dtype, LINEAR_CODES)
+def _codes_dtype(source: DType, dtype: Any) -> DType:
+    return working_dtype(source) if dtype is None else as_dtype_among("dtype", dtype, LINEAR_CODES)
 
 
-def _infer_codes(
-    x: Spec, bit_length: Any, qmin: Any, qmax: Any, round_type: Any, only_observer: Any, dtype: Any
-) -> tuple[Spec, CodeRange, dict[str, Any]]:
-    """What both quantizers share: the codes, their range, and the canonical attributes."""
-    require_dtype("x", x)
+@cache_attribute_checks
+def _encoding(
+    source: DType,
+    bit_length: Any,
+    qmin: Any,
+    qmax: Any,
+    round_type: Any,
+    only_observer: Any,
+    dtype: Any,
+) -> tuple[DType, CodeRange, dict[str, Any]]:
+    """For both quantizers: the output's dtype, the codes' range, and the canonical attributes."""
     observes = _observes(only_observer, dtype)
-    dtype = _codes_dtype(x, dtype)
+    dtype = _codes_dtype(source, dtype)
     codes = resolve_range(bit_length, qmin, qmax, dtype)
     if not holds(dtype, codes):
         raise ValueError(f"dtype {dtype_name(dtype)} cannot hold {codes}")
@@ -97,14 +105,24 @@ def _infer_codes(
         "only_observer": observes,
         "dtype": None if observes else dtype,
     }
-    return Spec(x.shape, x.dtype if observes else dtype), codes, attrs
+    return source if observes else dtype, codes, attrs
+
+
+@cache_attribute_checks
+def _decoding(
+    stored: DType, bit_length: Any, qmin: Any, qmax: Any, only_observer: Any, dtype: Any
+) -> tuple[CodeRange, dict[str, Any]]:
+    """For the dequantizer: the range of codes stored in a dtype, and the canonical attributes."""
+    observes = _observes(only_observer, dtype)
+    codes = resolve_range(bit_length, qmin, qmax, stored)
+    return codes, {**codes._asdict(), "only_observer": observes}
 
 
 def _quantize_literals(
     name: str, known: Mapping[str, Spec], attrs: Mapping[str, Any]
 ) -> DType | None:
     if name == "zero_point":
-        return _codes_dtype(known["x"], attrs["dtype"])
+        return _codes_dtype(known["x"].dtype, attrs["dtype"])
     return factor_literals("scale")(name, known, attrs)
 
 
@@ -152,10 +170,14 @@ def quantize_linear(
         only_observer: Return a copy of x.
         dtype: Any dtype that holds the range. By default float32, or float64 for float64 input.
     """
-    y, codes, attrs = _infer_codes(x, bit_length, qmin, qmax, round_type, only_observer, dtype)
+    require_dtype("x", x)
+    dtype, codes, attrs = _encoding(
+        x.dtype, bit_length, qmin, qmax, round_type, only_observer, dtype
+    )
     axis = _channel_axis(x, scale, quant_axis)
     _check_zero_point(zero_point, scale, codes)
-    return inferred(y, scale_checks(zero_point, whole=True), quant_axis=axis, **attrs)
+    checks = scale_checks(zero_point, whole=True)
+    return inferred(Spec(x.shape, dtype), checks, quant_axis=axis, **attrs)
 
 
 @define_op(literals=dequantize_literals)
@@ -184,8 +206,8 @@ def dequantize_linear(
     The other arguments are those of `quantize_linear`.
     """
     require_dtype("x", x, LINEAR_CODES)
-    observes = _observes(only_observer, dtype)
-    codes = resolve_range(bit_length, qmin, qmax, x.dtype)
+    codes, attrs = _decoding(x.dtype, bit_length, qmin, qmax, only_observer, dtype)
+    observes = attrs["only_observer"]
     axis = _channel_axis(x, scale, quant_axis)
     _check_zero_point(zero_point, scale, codes)
     dtype = scale.dtype if dtype is None else as_dtype_among("dtype", dtype, FLOATS)
@@ -193,9 +215,8 @@ def dequantize_linear(
         Spec(x.shape, x.dtype if observes else dtype),
         scale_checks(zero_point, whole=True),
         quant_axis=axis,
-        only_observer=observes,
         dtype=None if observes else dtype,
-        **codes._asdict(),
+        **attrs,
     )
 
 
@@ -234,7 +255,10 @@ def quantize_linear_train(
         `(y, scale, accum, state)`. The last three are float32, or float64 for float64 input.
         `state` has shape (1,), and so have `scale` and `accum` per tensor.
     """
-    y, _codes, attrs = _infer_codes(x, bit_length, qmin, qmax, round_type, only_observer, dtype)
+    require_dtype("x", x)
+    dtype, _codes, attrs = _encoding(
+        x.dtype, bit_length, qmin, qmax, round_type, only_observer, dtype
+    )
     axis = _as_quant_axis(quant_axis, x)
     channels = 1 if axis is None else x.shape[axis]
     checks = {}
@@ -249,7 +273,7 @@ def quantize_linear_train(
         checks[name] = magnitude_check(name)
     scale = Spec((channels,), working_dtype(x.dtype))
     return inferred(
-        Trained(y, scale, scale, Spec((1,), scale.dtype)),
+        Trained(Spec(x.shape, dtype), scale, scale, Spec((1,), scale.dtype)),
         checks,
         quant_axis=None if channels == 1 else axis,
         moving_rate=as_real("moving_rate", moving_rate, 0, 1),

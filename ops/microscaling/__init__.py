@@ -22,6 +22,7 @@ from ..arguments import (
     require_shape,
 )
 from ..block import Quantized
+from ..caching import cache_attribute_checks
 from ..formats import (
     BLOCK_INPUTS,
     DUAL_LEVEL_BLOCK_SIZE,
@@ -71,6 +72,7 @@ def _as_dst_type_max(value: Any, element: DType, scale_rule: str) -> float:
     return 0.0 if limit == most else limit
 
 
+@cache_attribute_checks
 def _encoding(dst_type: Any, dst_type_max: Any, scale_rule: Any, round_mode: Any) -> dict[str, Any]:
     """The canonical attributes that decide the values of the codes and scales."""
     element = as_dst_type(dst_type, MX_ELEMENTS)

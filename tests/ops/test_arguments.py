@@ -138,7 +138,7 @@ def test_the_error_names_the_op_and_the_cause(error, op, tensors, attrs, words, 
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=name_of)
-@pytest.mark.parametrize("length", [1, 5, 100])
+@pytest.mark.parametrize("length", [1, 5, 100, 300, 9000])
 def test_a_bad_scale_is_refused_at_any_place_and_after_a_good_one(dtype, length):
     x, good = np.ones(length, np.float32), np.full(length, largest(dtype), dtype)
     good[length // 2] = -0.0
@@ -148,6 +148,15 @@ def test_a_bad_scale_is_refused_at_any_place_and_after_a_good_one(dtype, length)
         bad[place] = fault
         with pytest.raises(ValueError, match="scale must be finite and not negative"):
             ops.quantize_linear(x, bad[::-1], quant_axis=0, device="numpy")
+
+
+def test_an_attribute_is_checked_again_after_an_equal_one_of_another_type():
+    ops.quantize_linear(X, 1, round_type=1, device="numpy")
+    for wrong in (True, 1.0, [1]):
+        with pytest.raises(TypeError, match="round_type must be an integer"):
+            ops.quantize_linear(X, 1, round_type=wrong, device="numpy")
+    capped = ops.dynamic_block_quant(X * 1e6, min_scale=np.array(2.0), device="numpy")
+    assert capped.scale.tolist() == [[0.5]] * 4
 
 
 def canonical(op, tensors, attrs):
