@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ..registry import OpyardError
+from ..registry.core.exits import report_failures
 from .inputs import start_noting_inputs
 from .output import PipeClosedError, results_to, take_standard_output
 from .parser import parse
@@ -30,6 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         with results_to(take_standard_output() if argv is None else sys.stdout):
             _import_modules(options)
             status: int = import_module(f".{options.command}", __name__).run(options)
+            if argv is None and report_failures():  # Users' code may have left work queued.
+                return _MISTAKE
     except KeyboardInterrupt:
         return _INTERRUPTED
     except PipeClosedError:

@@ -6,6 +6,7 @@ import os
 import sys
 import zlib
 from graphlib import TopologicalSorter
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
@@ -15,7 +16,7 @@ from ..registry.kernel.plugins import get_backend, is_built_in
 
 
 def _is_path(source: str) -> bool:
-    return source.endswith(".py") or os.sep in source or "/" in source
+    return source.lower().endswith(".py") or os.sep in source or "/" in source
 
 
 def load_module(source: str) -> ModuleType:
@@ -47,7 +48,9 @@ def _import_file(source: str) -> ModuleType:
     # As with a script, the file's neighbours can be imported. They come last, and hide nothing.
     sys.path.append(str(path.parent))
     name = path.stem if _python_finds(path) else f"opyard_import_{zlib.crc32(bytes(path)):08x}"
-    spec = importlib.util.spec_from_file_location(name, path)
+    # Python picks the loader by the suffix, but knows it only in lower case.
+    loader = SourceFileLoader(name, str(path)) if path.suffix.lower() == ".py" else None
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
     if spec is None or spec.loader is None:
         raise ImportError(f"{source} is not a Python file")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)

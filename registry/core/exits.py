@@ -33,7 +33,7 @@ def cancel_wait_at_exit(wait: Callable[[], object]) -> None:
     _waits.pop(wait, None)
 
 
-def _report_failures() -> bool:
+def report_failures() -> bool:
     """Wait for everything, and return whether anything failed."""
     failed = False
     for wait in list(_waits):
@@ -70,12 +70,12 @@ def _end_process() -> None:
     uncaught = getattr(sys, "last_value", None)
     if isinstance(uncaught, KeyboardInterrupt):
         return
-    if _report_failures() and uncaught is None:
+    if report_failures() and uncaught is None:
         sys.stderr = _FailsAtLastFlush(sys.stderr)
 
 
 def _end_child() -> None:
-    if _report_failures():
+    if report_failures():
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(1)  # which is how such a child would have ended anyway

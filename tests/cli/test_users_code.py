@@ -33,9 +33,9 @@ def command(*words, **options):
     return run(sys.executable, "-m", "opyard", *words, **options)
 
 
-@pytest.mark.parametrize("source", ["acme.py", "acme"])
+@pytest.mark.parametrize("source", ["acme.py", "acme", "ACME.PY"])
 def test_a_backend_that_is_only_defined_is_registered(source):
-    Path("acme.py").write_text(RIGHT)
+    Path("acme.py" if source == "acme" else source).write_text(RIGHT)
     done = command("check", "child", "--import", source, "--import", source, "--json")
     assert [each["status"] for each in json.loads(done.stdout)["kernels"]] == ["passed"]
 

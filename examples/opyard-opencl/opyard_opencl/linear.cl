@@ -35,7 +35,12 @@ kernel void quantize(OPERANDS, int least, int greatest, int round_type) {
     long i = get_global_id(0), channel = i / inner % scales;
     if (i >= count) return;
     WORK value = x[i], peak = fabs(narrow(scale[channel])), qmin = least, qmax = greatest;
-    WORK multiplier = qmax * (1 / (peak <= (WORK)1e-30 ? peak + (WORK)1e-6 : peak));
+    // The reciprocal of a tiny scale would overflow, so both sides are raised by a power of two.
+    if (peak > 0 && peak <= (WORK)1e-30) {
+        peak *= 0x1p100f;
+        value *= 0x1p100f;
+    }
+    WORK multiplier = qmax * (1 / (peak == 0 ? (WORK)1e-6 : peak));
 #ifdef GRID_MANTISSA_BITS
     WORK code = round_to_grid(multiplier * value, qmax);
 #else

@@ -39,3 +39,10 @@ def test_a_bad_scale_on_the_device_is_refused():
     x, scale = (oy.to_device(np.float32([value]), "opencl:0") for value in (1, -1))
     with pytest.raises(ValueError, match=r"^quantize_linear: scale must be finite"):
         ops.quantize_linear(x, scale)
+
+
+@pytest.mark.parametrize("scale", [1e-31, 1e-40])
+def test_a_tiny_scale_keeps_the_data(scale):
+    x = np.float32([-1, 0, 0.25, 1]) * np.float32(scale)
+    with oy.use_device("opencl:0", fallback="error"):
+        assert ops.quantize_linear(x, x[-1]).tolist() == [-127, 0, 32, 127]
