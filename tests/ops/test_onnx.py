@@ -33,7 +33,7 @@ def op_type(case):
 
 
 def is_offered(case):
-    """We cast only between floats, and never to E8M0."""
+    """ONNX's other cases cast 2- and 4-bit integers, or cast to E8M0, which `cast` does not."""
     if op_type(case) != "Cast":
         return True
     [source], [target] = ([as_array(v).dtype.name for v in side] for side in case.data_sets[0])

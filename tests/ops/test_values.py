@@ -216,6 +216,15 @@ def test_the_error_of_hifloat8_blocks_on_gaussian_data(dst_type_max, percent, de
     assert 100 * error == pytest.approx(percent, rel=0.05)
 
 
+def test_int8_blocks_differ_little_from_those_of_canns_older_chips(device):
+    x = np.random.default_rng(0).standard_normal((4096, 128)).astype(formats.BFLOAT16)
+    values = x.astype(np.float32)
+    older = np.rint(values * (127 / np.abs(values).max(axis=1, keepdims=True)))
+    difference = np.abs(ops.dynamic_block_quant(x, dst_type="int8", device=device).y - older)
+    assert difference.max() == 1
+    assert difference.mean() == pytest.approx(0.0005, abs=0.0002)
+
+
 def test_counts_and_end_rows_give_the_same_groups(device):
     x = np.repeat(f32([127, 254, 508, 1016]), [100, 128, 1, 71])[:, None]
     attrs = {"row_block_size": 128, "col_block_size": 10**30, "device": device}
