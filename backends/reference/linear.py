@@ -38,7 +38,7 @@ def _round_scaled(x: Array, scale: Array, qmax: int, round_type: int) -> Array:
         return decode(encode(multiplier * x, FP8_GRIDS[qmax]), x.dtype)
     if round_type == 1:
         return _round_half_away(multiplier * clamp(x, -scale, scale))
-    return np.rint(multiplier * x)
+    return np.asarray(np.rint(multiplier * x))
 
 
 @kernel(ops.quantize_linear, FLOATS)
