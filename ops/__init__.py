@@ -8,15 +8,16 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ..registry import declare_ops, delaying_forks
+from ..registry import declare_ops, declare_view_ops, default_float_mode, delaying_forks
 
 
 def _exports() -> ModuleType:
-    with delaying_forks():
+    with delaying_forks(), default_float_mode():
         return import_module(".exports", __name__)
 
 
-declare_ops(_exports)
+declare_ops(__name__, _exports)
+declare_view_ops(read="opyard::strided_copy", write="opyard::strided_update")
 
 if TYPE_CHECKING:
     from .exports import *  # noqa: F403

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..registry import Spec, Tensor, as_dtype, to_host
-from ..registry.tensor.allocation import SMALLEST_KEPT_BYTES, allocate_together
+from ..registry import Spec, Tensor, default_float_mode, infer, to_host
+from ..registry.tensor.allocation import SMALLEST_KEPT_BYTES, allocator
 from .arguments import as_number
 from .elementwise import cast, multiply
 from .formats import FLOAT16, FLOAT32
@@ -29,6 +29,7 @@ class Clipped(NamedTuple):
     norm: float
 
 
+@default_float_mode()
 def clip_by_norm(x: Tensor, max_norm: float, *, device: Any = None) -> Tensor:
     """Scale `x` by `max_norm / max(norm, max_norm)`, where `norm` is its L2 norm.
 
@@ -38,6 +39,7 @@ def clip_by_norm(x: Tensor, max_norm: float, *, device: Any = None) -> Tensor:
     return _clip([x], "clip_by_norm: x", limit, device)[0][0]
 
 
+@default_float_mode()
 def clip_by_global_norm(xs: Iterable[Tensor], clip_norm: float, *, device: Any = None) -> Clipped:
     """Scale every tensor by `clip_norm / max(norm, clip_norm)`, where `norm` is their joint norm.
 
@@ -50,8 +52,7 @@ def clip_by_global_norm(xs: Iterable[Tensor], clip_norm: float, *, device: Any =
         clip_norm: The limit, which must be positive.
 
     Returns:
-        The new tensors, each in its own dtype, and the norm as a Python float. Host results of
-        31 MiB or more in all share one block of memory, which is freed with the last of them.
+        The new tensors, each in its own dtype, and the norm as a Python float.
     """
     limit = _as_limit("clip_by_global_norm: clip_norm", clip_norm)
     if hasattr(xs, "shape") or isinstance(xs, Mapping) or not isinstance(xs, Iterable):
@@ -129,7 +130,7 @@ def _rescaled_norm(xs: list[Tensor], device: Any) -> tuple[float, int]:
 
 def _with_range(x: Tensor, device: Any) -> Tensor:
     """Widen float16, whose few exponents would round a rescaled gradient."""
-    is_half = hasattr(x, "dtype") and as_dtype(x.dtype) == FLOAT16
+    is_half = infer(abs_max, x).dtype == FLOAT16
     return cast(x, dtype=FLOAT32, device=device) if is_half else x
 
 
@@ -140,13 +141,13 @@ def _scale(xs: list[Tensor], factor: float, shift: int, device: Any) -> list[Ten
         xs = _scale(xs, 1.0, step, device)
         shift -= step
     multiplier = math.ldexp(factor, shift)
-    pairs = zip(xs, _shared_outputs(xs), strict=True)
+    pairs = zip(xs, _reused_outputs(xs), strict=True)
     return [multiply(x, multiplier, device=device, out=out) for x, out in pairs]
 
 
-def _shared_outputs(xs: list[Tensor]) -> Sequence[Tensor | None]:
-    """For a model's worth of host gradients, one block of memory spares most page faults."""
+def _reused_outputs(xs: list[Tensor]) -> Sequence[Tensor | None]:
+    """For a model's worth of host gradients, reusing dead results spares most page faults."""
     on_host = len(xs) > 1 and all(type(x) is np.ndarray for x in xs)
     if on_host and sum(x.nbytes for x in xs) >= SMALLEST_KEPT_BYTES:
-        return allocate_together([Spec(x.shape, x.dtype) for x in xs])
+        return [allocator(Spec(x.shape, x.dtype), keep=True)() for x in xs]
     return [None] * len(xs)

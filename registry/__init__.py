@@ -5,7 +5,8 @@ if __name__ == "registry":
 
 from .call.definition import define_op
 from .call.dispatch import dispatch
-from .call.explain import Explanation, explain
+from .call.explain import Explanation, explain, infer
+from .call.fallbacks import record_fallback
 from .core.dtypes import OPAQUE_DTYPES, DType, as_dtype, dtype_name, float4_e1m2, hifloat8
 from .core.errors import (
     DeviceError,
@@ -21,11 +22,12 @@ from .core.errors import (
     VerificationError,
     nearest,
 )
+from .core.exits import cancel_wait_at_exit, wait_at_exit
+from .core.float_mode import default_float_mode
 from .core.forks import delaying_forks
 from .core.spec import Array, Layout, Spec
 from .device.arrays import DeviceArray
-from .device.devices import Device, as_device, declare_host, devices, failed_backends
-from .device.registration import kernels, register_backend, register_kernel
+from .device.devices import Device, as_device, devices, failed_backends
 from .device.scope import current_device, set_device, use_device
 from .device.streams import (
     Event,
@@ -36,17 +38,26 @@ from .device.streams import (
     synchronize,
     use_stream,
 )
-from .kernel.backend import INTERFACE, Backend
+from .kernel.backend import INTERFACE, Backend, Registration
 from .kernel.kernel import Kernel, Tolerance
-from .kernel.plugins import declare_backend
+from .kernel.plugins import declare_backend, declare_host
+from .kernel.registration import kernels, register_backend, register_kernel
 from .kernel.runtime import Launch, MemoryStats, Operand, Runtime
-from .kernel.table import Registration
-from .op.hooks import register_decomposition, register_error_bound
-from .op.samples import register_samples
-from .op.schema import Inferred, Placement, Tensor, declare_ops, get_op, op_names, schema_of
+from .op.catalog import get_op, op_names, schema_of
+from .op.hooks import (
+    declare_view_ops,
+    decomposition_of,
+    error_bound_of,
+    register_decomposition,
+    register_error_bound,
+)
+from .op.names import declare_ops
+from .op.samples import register_samples, samplers_of
+from .op.schema import Inferred, Placement, Tensor
 from .tensor.allocation import release_memory
 from .tensor.interop import to_dlpack
-from .tensor.transfers import empty, to_device, to_host
+from .tensor.transfers import copy, empty, to_device, to_host
+from .tensor.views import as_strided
 from .trace.tracing import Trace, trace
 
 __all__ = [
@@ -86,11 +97,17 @@ __all__ = [
     "VerificationError",
     "as_device",
     "as_dtype",
+    "as_strided",
+    "cancel_wait_at_exit",
+    "copy",
     "current_device",
     "current_stream",
     "declare_backend",
     "declare_host",
     "declare_ops",
+    "declare_view_ops",
+    "decomposition_of",
+    "default_float_mode",
     "default_stream",
     "define_op",
     "delaying_forks",
@@ -98,21 +115,25 @@ __all__ = [
     "dispatch",
     "dtype_name",
     "empty",
+    "error_bound_of",
     "explain",
     "failed_backends",
     "float4_e1m2",
     "get_op",
     "hifloat8",
+    "infer",
     "kernels",
     "memory_stats",
     "nearest",
     "op_names",
+    "record_fallback",
     "register_backend",
     "register_decomposition",
     "register_error_bound",
     "register_kernel",
     "register_samples",
     "release_memory",
+    "samplers_of",
     "schema_of",
     "set_device",
     "synchronize",
@@ -122,4 +143,5 @@ __all__ = [
     "trace",
     "use_device",
     "use_stream",
+    "wait_at_exit",
 ]

@@ -10,8 +10,9 @@ from typing import Any, get_args, get_type_hints
 from ...registry import Backend, as_dtype, dtype_name, kernels
 from ...registry.core.errors import nearest
 from ...registry.kernel.kernel import make_kernels
-from ...registry.op.hooks import decompositions
-from ...registry.op.schema import OpSchema, schema_of
+from ...registry.op.catalog import schema_of
+from ...registry.op.hooks import decomposition_of
+from ...registry.op.schema import OpSchema
 from .delegation import host_kernel
 from .reports import ProfileError
 
@@ -76,7 +77,7 @@ def _add_op(backend: Backend, op: str, entry: Any) -> None:
 
 def _host_dtype(op: str, name: Any) -> Any:
     dtype = as_dtype(name)
-    if op not in decompositions and not kernels(op, "numpy", dtype):
+    if decomposition_of(op) is None and not kernels(op, "numpy", dtype):
         raise ValueError(f"numpy has no kernel for {dtype_name(dtype)} to do the arithmetic")
     return dtype
 

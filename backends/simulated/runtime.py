@@ -35,6 +35,7 @@ class Simulator(Runtime):
     """The devices of one simulated chip."""
 
     checks_values = True
+    tracks_unfinished_work = True
 
     def __init__(self, name: str, devices: int, capacity: int) -> None:
         self.devices = [SimulatedDevice(name, index, capacity) for index in range(devices)]

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ..registry import Explanation, Spec, explain, use_device
-from ..registry.op.schema import schema_of
+from ..registry.op.catalog import schema_of
 from .arguments import read_call
 from .display import print_json, print_text
 

@@ -9,8 +9,7 @@ from typing import Any
 
 from ..registry import Kernel, as_device, as_dtype, dtype_name, kernels
 from ..registry.kernel.acceptance import show
-from ..registry.kernel.backend import op_name_set
-from ..registry.op.schema import schema_of
+from ..registry.op.catalog import op_name_set, schema_of
 from .display import print_json, print_markdown, print_table
 from .output import print_result
 

@@ -18,7 +18,7 @@ from ..registry import (
     explain,
     use_device,
 )
-from ..registry.op.schema import schema_of
+from ..registry.op.catalog import schema_of
 from ..registry.tensor.interop import as_host_array
 from .arguments import read_call
 from .display import print_json, print_text

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..registry import Array, Kernel, as_device, dtype_name
-from ..registry.device.devices import host
-from ..registry.op.hooks import error_bounds
+from ..registry.kernel.plugins import host
+from ..registry.op.hooks import error_bound_of
 from ..testing import Case, cases_for
 from ..testing.checking import chosen_kernels
 from ..testing.report import kernel_name
@@ -81,9 +81,9 @@ def _export(kernel: Kernel, folder: Path, options: Namespace) -> Iterator[dict[s
 def _bounds(case: Case) -> Mapping[str, Array]:
     """The absolute error allowed in each element of the outputs that need not match exactly."""
     call = case.call
-    if case.op not in error_bounds:
+    if (error_bound := error_bound_of(case.op)) is None:
         return {}
-    bounds = error_bounds[case.op](*call.spread(list(case.tensors.values())), **call.attrs)
+    bounds = error_bound(*call.spread(list(case.tensors.values())), **call.attrs)
     outputs = zip(call.output_names, call.outputs, call.unpack(bounds), strict=True)
     return {
         name: np.broadcast_to(np.asarray(bound, np.float64), spec.shape)

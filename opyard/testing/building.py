@@ -10,8 +10,9 @@ from ..ops.sampling.shapes import LARGE, SHAPES
 from ..ops.sampling.values import Rng
 from ..registry import Kernel
 from ..registry.kernel.acceptance import show
+from ..registry.op.catalog import schema_of
 from ..registry.op.samples import Sampler
-from ..registry.op.schema import REQUIRED, schema_of
+from ..registry.op.schema import REQUIRED
 from .case import Case
 from .covering import Row
 from .trial import UncheckableError, reference_outputs

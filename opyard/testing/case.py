@@ -9,8 +9,8 @@ import numpy as np
 
 from ..registry import Array, Kernel, Spec
 from ..registry.kernel.acceptance import reason_to_decline, show
+from ..registry.op.catalog import schema_of
 from ..registry.op.inference import Call, infer
-from ..registry.op.schema import schema_of
 from ..registry.tensor.interop import as_host_array
 from .layouts import CONTIGUOUS, LAYOUTS, laid_out
 

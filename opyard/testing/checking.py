@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from ..registry import Device, Kernel, as_device, as_dtype, explain, kernels
-from ..registry.device.devices import host
 from ..registry.device.scope import NEUTRAL, entered
-from ..registry.kernel.backend import op_name_set
+from ..registry.kernel.plugins import host
+from ..registry.op.catalog import op_name_set
 from .benches import FaultError
 from .case import Case
 from .generation import NoCasesError, cases_for, ways_shared

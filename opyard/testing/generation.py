@@ -10,8 +10,8 @@ import numpy as np
 
 from ..ops.sampling.discovery import import_samples
 from ..registry import Device, Kernel, OpyardError, dtype_name, kernels
-from ..registry.op.samples import samplers
-from ..registry.op.schema import schema_of
+from ..registry.op.catalog import schema_of
+from ..registry.op.samples import samplers_of
 from .building import SHAPE, Builder
 from .case import LARGE_CASE, Case
 from .covering import Covering
@@ -39,7 +39,7 @@ def cases_for(kernel: Kernel, seed: int = 0, *, layouts: bool = True) -> Iterato
     rng = np.random.default_rng([seed, key])
     random, share = Random(int(rng.integers(2**32))), 1 / ways_shared(kernel)
     import_samples()
-    declared = list(samplers.get(kernel.op, {}).values())
+    declared = samplers_of(kernel.op)
     repeatable, count = [], 0
     for sampler in declared or [generic_sampler(schema_of(kernel.op))]:
         builder = Builder(kernel, sampler, rng, guessed=not declared)

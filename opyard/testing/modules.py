@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ..registry import Backend, register_backend
-from ..registry.kernel import table
+from ..registry.kernel.backend import loaded as loaded_backends
 from ..registry.kernel.plugins import get_backend, is_built_in
 
 
@@ -34,7 +34,7 @@ def load_module(source: str) -> ModuleType:
 
 def _register(backend: Backend) -> None:
     name = backend.name
-    loaded = get_backend(name) if is_built_in(name) else table.backends.get(name)
+    loaded = get_backend(name) if is_built_in(name) else loaded_backends.get(name)
     if loaded is not backend:
         # The module takes the place of an installed plug-in, which may be an older copy of it.
         register_backend(backend, replace=loaded is None)

@@ -9,8 +9,8 @@ import numpy as np
 from ..ops.formats import FLOATS
 from ..registry import Array, Device, Kernel, OpyardError, OutOfMemoryError, memory_stats
 from ..registry.call.compare import Mismatch, compare, compare_call
-from ..registry.device.devices import host
 from ..registry.device.scope import NEUTRAL, entered
+from ..registry.kernel.plugins import host
 from .benches import DeviceBench, FaultError, HostBench, call_op
 from .case import LARGE_CASE, Case
 

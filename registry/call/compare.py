@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from ..core.dtypes import DType
+from ..core.float_mode import default_float_mode
 from ..core.spec import Array, Spec
 from ..kernel.kernel import Tolerance
+from ..op.catalog import schema_of
 from ..op.hooks import error_bounds
 from ..op.inference import infer
-from ..op.schema import Attrs, schema_of
-from .arguments import bind_tensors, read_arguments
+from ..op.schema import Attrs
+from .arguments import read_arguments
 
 _code_values: dict[DType, Callable[[], Array]] = {}
 
@@ -51,6 +53,7 @@ class Mismatch:
         return text if self.first == self.worst else f"{text} The first is {self.first}."
 
 
+@default_float_mode()
 def compare(
     actual: Any,
     expected: Any,
@@ -90,6 +93,7 @@ def compare(
     return Mismatch(output, summary, wrong.size, *elements)
 
 
+@default_float_mode()
 def compare_call(
     op: Any,
     tensors: Sequence[Any],
@@ -102,13 +106,12 @@ def compare_call(
 
     The arguments and both results are on the host.
     """
-    schema = schema_of(op)
-    tensors, attrs = bind_tensors(schema, tensors, attrs)
+    schema, attrs = schema_of(op), dict(attrs)
     arguments = read_arguments(schema, tensors, attrs)
     call = infer(schema, arguments.layouts(), attrs)
     bounds: Sequence[Any] = [None] * len(call.outputs)
-    if schema.name in error_bounds:
-        bounds = call.unpack(error_bounds[schema.name](*arguments.values, **call.attrs))
+    if error_bound := error_bounds.get(schema.full_name):
+        bounds = call.unpack(error_bound(*schema.grouped(arguments.values), **call.attrs))
     outputs = zip(
         call.output_names, call.unpack(actual), call.unpack(expected), bounds, strict=True
     )

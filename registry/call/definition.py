@@ -3,15 +3,17 @@
 import inspect
 from collections.abc import Callable
 from functools import partial, update_wrapper
-from typing import Any, overload
+from typing import Any, Unpack, overload
 
 from ..core.errors import RegistrationError
 from ..core.functions import Function
 from ..core.origin import has_same_origin, source_of
-from ..kernel import table
+from ..kernel.backend import all_kernels, changes_table, remove_kernels
+from ..op.catalog import schema_of
 from ..op.hooks import decompositions, error_bounds
+from ..op.names import ops_by_full_name
 from ..op.samples import samplers
-from ..op.schema import LiteralRule, OpSchema, catalog, read_schema, schema_of
+from ..op.schema import OpOptions, OpSchema, read_schema
 from .dispatch import make_caller
 
 
@@ -20,14 +22,10 @@ def define_op(body: Function, /) -> Function: ...
 
 
 @overload
-def define_op(
-    *, key: str | None = None, literals: LiteralRule | None = None
-) -> Callable[[Function], Function]: ...
+def define_op(**options: Unpack[OpOptions]) -> Callable[[Function], Function]: ...
 
 
-def define_op(
-    body: Any = None, /, *, key: str | None = None, literals: LiteralRule | None = None
-) -> Any:
+def define_op(body: Any = None, /, **options: Unpack[OpOptions]) -> Any:
     """Define an op: tensors are positional parameters, and attributes keyword-only ones.
 
     The body gets a Spec for each tensor, raises ValueError or TypeError if an argument is wrong,
@@ -35,36 +33,46 @@ def define_op(
     `out=`. Type checkers see the body's signature, so annotate it as callers use it: tensors and
     results as `Tensor`, and `**_: Unpack[Placement]` at the end.
 
-    `key` names the tensor whose dtype picks the kernel, by default the first. `literals` is a
-    function `(tensor name, Specs of the others, attributes)` that gives the dtype for a tensor
-    passed as a Python number or list, or None to leave that to NumPy.
+    - `key` names the tensor whose dtype picks the kernel, by default the first. For an op with no
+      tensor, the dtype of its first output does.
+    - `literals` is a function `(tensor name, Specs of the others, attributes)` that gives the dtype
+      for a tensor passed as a Python number or list, or None to leave that to NumPy.
+    - `in_place` names the tensors that the op changes and returns. The body returns their Specs.
+    - `tensor_list` names the last tensor parameter, if that takes a list of tensors.
     """
     if body is None:
-        return partial(_define, key=key, literals=literals)
-    return _define(body, key, literals)
-
-
-def _define(body: Callable[..., Any], key: str | None, literals: LiteralRule | None) -> Any:
-    schema = read_schema(body, key, literals)
-    with table.changing():
-        if schema.name in catalog:
-            _make_way(schema_of(schema.name), schema)
-        op = update_wrapper(make_caller(schema), body)
-        vars(op).update(schema=schema, name=schema.name, __signature__=_public_signature(body))
-        catalog[schema.name] = op
+        return partial(define_op, **options)
+    schema = read_schema(body, **options)
+    op = update_wrapper(make_caller(schema), body)
+    vars(op).update(schema=schema, name=body.__name__, __signature__=_public_signature(body))
+    _add_op(schema, op)
     return op
 
 
-def _make_way(old: OpSchema, new: OpSchema) -> None:
-    """Let a definition that is run again (a reload, a notebook cell) replace itself."""
-    if not has_same_origin(old.body, new.body):
-        raise RegistrationError(f"{old.name}: an op of this name is at {source_of(old.body)}")
-    # What was written for other parameters can't be called with the new ones.
-    if (old.tensors, old.attrs.keys()) != (new.tensors, new.attrs.keys()):
-        table.remove_kernels(table.all_kernels(lambda kernel: kernel.op == old.name))
-        decompositions.pop(old.name, None)
-        error_bounds.pop(old.name, None)
-        samplers.pop(old.name, None)
+@changes_table
+def _add_op(new: OpSchema, op: Callable[..., Any]) -> None:
+    """A definition that is run again, in a reloaded module or a notebook cell, replaces itself."""
+    name = new.full_name
+    if name in ops_by_full_name:
+        old = schema_of(ops_by_full_name[name])
+        if not has_same_origin(old.body, new.body):
+            raise RegistrationError(f"{old.name}: an op of this name is at {source_of(old.body)}")
+        # What was written for other parameters can't be called with the new ones.
+        if _parameters(old) != _parameters(new):
+            remove_op(name)
+    ops_by_full_name[name] = op
+
+
+def _parameters(schema: OpSchema) -> tuple[Any, ...]:
+    return schema.tensors, schema.attrs.keys(), schema.in_place, schema.tensor_list
+
+
+@changes_table
+def remove_op(full_name: str) -> None:
+    """Withdraw an op, with its kernels and all else that was registered for it."""
+    remove_kernels(all_kernels(lambda kernel: kernel.full_op_name == full_name))
+    for table in (decompositions, error_bounds, samplers, ops_by_full_name):
+        table.pop(full_name, None)
 
 
 def _public_signature(body: Callable[..., Any]) -> inspect.Signature:

@@ -1,17 +1,19 @@
-"""Selection in words: `explain`, and the error for a call that nothing can run."""
+"""Asking about a call without running it: `explain` and `infer`, and why nothing can run it."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from ..core.dtypes import dtype_name
 from ..core.errors import KernelNotFoundError
+from ..core.float_mode import default_float_mode
 from ..device import scope
-from ..device.devices import Device, host
-from ..kernel import table
-from ..kernel.plugins import backend_names, is_built_in, load_failure
-from ..op.inference import Call, infer
-from ..op.schema import schema_of
-from .arguments import bind_tensors, read_arguments
+from ..device.devices import Device
+from ..kernel.backend import find_kernel, kernels_of, loaded, own_kernel
+from ..kernel.plugins import backend_names, host, is_built_in, load_failure
+from ..op import inference
+from ..op.catalog import schema_of
+from ..op.inference import Call
+from .arguments import read_arguments
 from .selection import Selection, select
 
 
@@ -48,26 +50,34 @@ class Explanation:
         return "\n".join(lines)
 
 
+@default_float_mode()
+def infer(op: Any, /, *tensors: Any, **attrs: Any) -> Any:
+    """The Spec of a call's result, or a tuple of them. A Spec may stand in for any tensor."""
+    schema = schema_of(op)
+    call = inference.infer(schema, read_arguments(schema, tensors, attrs).layouts(), attrs)
+    return call.pack(call.outputs)
+
+
+@default_float_mode()
 def explain(op: Any, /, *tensors: Any, device: Any = None, **attrs: Any) -> Explanation:
     """Say who would run a call, without running it. A Spec may stand in for any tensor."""
     schema = schema_of(op)
     attrs.pop("out", None)
-    tensors, attrs = bind_tensors(schema, tensors, attrs)
     arguments = read_arguments(schema, tensors, attrs)
     here = scope.current.get()
-    call = infer(schema, arguments.layouts(), attrs)
+    call = inference.infer(schema, arguments.layouts(), attrs)
     target = arguments.place(device, here)
     return Explanation(call, target, select(call, target, scope.settings(here)))
 
 
 def not_found(call: Call, device: Device, selection: Selection) -> KernelNotFoundError:
     """The key, what the back end does have, who has this key, and the fix."""
-    op, dtype = call.schema.name, dtype_name(call.dtype)
+    op, full_name, dtype = call.schema.name, call.schema.full_name, dtype_name(call.dtype)
     backend = host.reference if device.backend == host.name else device.backend
-    offered = ", ".join(dtype_name(kernel.dtype) for kernel in table.kernels_of(backend, op))
-    having = [name for name in _loaded_backends() if table.find_kernel(op, name, call.dtype)]
+    offered = ", ".join(dtype_name(kernel.dtype) for kernel in kernels_of(backend, full_name))
+    having = [name for name in _loaded_backends() if find_kernel(full_name, name, call.dtype)]
     fix = f"register one with oy.register_kernel({op!r}, {backend!r}, [{dtype!r}])"
-    if table.own_kernel((op, backend, call.dtype)):
+    if own_kernel((full_name, backend, call.dtype)):
         fix = f"{fix.removesuffix(')')}, replace=True)"
     if select(call, Device(host.name), scope.NEUTRAL).found:
         way = f"device={host.name!r}" if device.is_host else "fallback='allow'"
@@ -83,5 +93,5 @@ def not_found(call: Call, device: Device, selection: Selection) -> KernelNotFoun
 
 def _loaded_backends() -> list[str]:
     """Ours are loaded for the occasion; a missing kernel is no reason to import plug-ins."""
-    ours = [name for name in backend_names() if is_built_in(name) or name in table.backends]
+    ours = [name for name in backend_names() if is_built_in(name) or name in loaded]
     return [name for name in ours if load_failure(name) is None]

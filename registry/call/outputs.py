@@ -1,50 +1,60 @@
-"""Checks of a caller's `out=`, and of what a kernel returns."""
+"""Checks of a caller's `out=`, and of what a kernel or a decomposition returns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from sys import getrefcount
 from typing import Any
 
 import numpy as np
 
-from ..core.errors import DeviceError, KernelResultError
+from ..core.errors import KernelResultError
 from ..core.spec import Array, Spec
-from ..device.arrays import DeviceArray
-from ..op.inference import Call
-from ..tensor.interop import as_target, is_foreign
+from ..op.inference import Call, name_the_op
+from ..tensor.allocation import allocator, is_leased
+from ..tensor.interop import note_write
+from ..tensor.targets import as_target, require_apart
+
+# A result may lie in a block that is this much larger, for the sake of alignment.
+_SLACK_BYTES = 128
 
 
-def read_out(call: Call, out: Any, kind: type = np.ndarray) -> tuple[Any, ...]:
-    """The caller's `out` as one array of this `kind` per output, each checked."""
-    op, names = call.schema.name, call.output_names
-    if call.result_type and (not isinstance(out, tuple | list) or len(out) != len(names)):
-        raise TypeError(f"{op}: out must be a tuple of {len(names)} arrays ({', '.join(names)})")
-    targets = []
-    for name, spec, target in zip(names, call.outputs, call.unpack(out), strict=True):
-        label = f"{op}: out" if name == "out" else f"{op}: out's {name}"
-        if not isinstance(target, kind) or hasattr(target, "mask"):
-            target = _adopt(label, target, kind)
-        _check_target(label, spec, target)
-        targets.append(target)
-    return tuple(targets)
+def target_reader(call: Call, kind: type) -> Callable[[Any], list[Any]]:
+    """A function from the caller's `out` to one checked array of this `kind` for each output."""
+    names, specs, several = call.output_names, call.outputs, call.result_type is not None
+    labels = [f"out's {name}" for name in names] if several and not call.schema.in_place else names
+
+    def read_one(out: Any, index: int) -> Any:
+        try:
+            return as_target(out, specs[index], kind, labels[index])
+        except (TypeError, ValueError) as error:
+            name_the_op(error, call.schema.name)
+            raise
+
+    def read(out: Any) -> list[Any]:
+        if not several:
+            target = read_one(out, 0)
+            if target is not out:
+                note_write(out)
+            return [target]
+        if not isinstance(out, tuple | list) or len(out) != len(names):
+            listed = f"{len(names)} arrays ({', '.join(names)})"
+            raise TypeError(f"{call.schema.name}: out must be a tuple of {listed}")
+        targets = [read_one(each, index) for index, each in enumerate(out)]
+        require_apart(targets, [f"{call.schema.name}: {label}" for label in labels])
+        for each in out:
+            note_write(each)
+        return targets
+
+    return read
 
 
-def _adopt(label: str, target: Any, kind: type) -> Array:
-    """Another library's tensor will do for an ndarray, and nothing else will."""
-    if kind is np.ndarray and is_foreign(target) and not isinstance(target, DeviceArray):
-        return as_target(target, label)
-    misplaced = type(target) in (np.ndarray, DeviceArray) or is_foreign(target)
-    raise (DeviceError if misplaced else TypeError)(
-        f"{label} must be of type {kind.__name__} like the inputs, not "
-        f"{type(target).__name__}; see oy.to_device and oy.to_host"
-    )
+def as_result(call: Call, out: Any) -> Any:
+    """What a call with `out` returns."""
+    return out if isinstance(out, call.result_type or object) else call.pack(out)
 
 
-def _check_target(label: str, spec: Spec, target: Any) -> None:
-    if target.dtype != spec.dtype:
-        raise TypeError(f"{label} must be {spec}, but its dtype is {target.dtype}")
-    if target.shape != spec.shape:
-        raise ValueError(f"{label} must be {spec}, but its shape is {target.shape}")
-    if isinstance(target, np.ndarray) and not target.flags.writeable:
-        raise ValueError(f"{label} is read-only")
+def store(results: Sequence[Array], targets: Sequence[Array]) -> None:
+    for result, target in zip(results, targets, strict=True):
+        target[...] = result
 
 
 def checked_results(call: Call, result: Any, author: str, kind: Any = np.ndarray) -> list[Any]:
@@ -63,15 +73,49 @@ def checked_results(call: Call, result: Any, author: str, kind: Any = np.ndarray
     return arrays
 
 
+def _references_to_a_local() -> int:
+    local = object()
+    return getrefcount(local)
+
+
+# What `getrefcount` gives for a local variable whose object nothing else refers to.
+UNSHARED = _references_to_a_local()
+
+
+def take_fresh(results: list[Array]) -> Array:
+    """Pop a result, or a copy unless it is contiguous and nothing else can reach its memory.
+
+    A kernel may return an input, a view of one, a constant, or an array that it will use again.
+    """
+    result = results.pop()
+    if getrefcount(result) == UNSHARED and result.flags.carray and _has_memory_to_itself(result):
+        return result
+    copy = allocator(Spec(result.shape, result.dtype))()
+    copy[...] = result
+    return copy
+
+
+def _has_memory_to_itself(result: Array) -> bool:
+    owner: Any = result.base
+    if owner is None:
+        return result.flags.owndata
+    if type(owner) is not np.ndarray or not (owner.flags.owndata or is_leased(owner)):
+        return False
+    return getrefcount(owner) == UNSHARED + 1 and owner.nbytes <= result.nbytes + _SLACK_BYTES
+
+
 def require_filled(call: Call, result: Any, outputs: Sequence[Any], author: str) -> None:
-    """A kernel that takes `out`, but only returns its result, would leave the caller junk."""
+    """A kernel that should fill its outputs, but only returns its result, would leave junk."""
     values = result if isinstance(result, tuple) else (result,)
     for value, target in zip(values, outputs, strict=False):
         if not (isinstance(value, np.ndarray) and isinstance(target, np.ndarray)):
             continue
         alike = (value.shape, value.dtype) == (target.shape, target.dtype)
         if alike and not np.may_share_memory(value, target) and value.tobytes() != target.tobytes():
-            raise KernelResultError(
-                f"{call.schema.name}: {author} has a parameter called out, but returned its "
-                "result and did not store it there. Fill out, or drop the parameter."
+            fault = (
+                "returned new values and did not store them in the tensors that the op changes"
+                if call.schema.in_place
+                else "has a parameter called out, but returned its result and did not store it "
+                "there. Fill out, or drop the parameter"
             )
+            raise KernelResultError(f"{call.schema.name}: {author} {fault}.")

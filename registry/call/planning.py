@@ -1,63 +1,119 @@
-"""Builds the plan for a call: selection, then the fallback policy, verification and tracing."""
+"""Builds the plan for a call: inference, selection, and then the options of the scope."""
 
-import warnings
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from ..core.acceleration import Plan
-from ..core.dtypes import DType, dtype_name
-from ..core.errors import DeviceError, FallbackWarning, user_frame
+from ..core.cache import Plan, PlanCache
+from ..core.errors import DeviceError
+from ..core.spec import Spec
 from ..device.contexts import context_of
 from ..device.devices import Device
-from ..device.scope import Scope, settings
-from ..op.inference import Call, infer
-from ..op.schema import Attrs
-from ..trace.tracing import traced
-from .arguments import Arguments
-from .device_call import device_plan
+from ..device.scope import Scope, current, settings
+from ..op.inference import Call, infer, name_the_op
+from ..op.placeholder import Placeholder
+from ..op.schema import Attrs, OpSchema
+from ..trace.records import CallRecord
+from ..trace.tracing import recording
+from .arguments import Arguments, check_arguments
+from .device_plan import device_plan
 from .explain import not_found
-from .host_call import host_plan
-from .selection import select
+from .fallbacks import warn_once
+from .host_plan import host_plan
+from .keys import is_cacheable, snapshot
+from .outputs import as_result
+from .selection import Selection, report_part, select
 from .verify import verified
 
-_warned: set[tuple[str, str, DType]] = set()
 
-
-def make_plan(arguments: Arguments, attrs: Attrs, requested: Any, scope: Scope) -> Plan:
-    """Raises if the call is wrong, or if nothing may run it."""
-    device = arguments.place(requested, scope)
-    call = infer(arguments.schema, arguments.layouts(), attrs)
-    options = settings(scope)
-    selection = select(call, device, options)
-    if not selection.found:
-        raise not_found(call, device, selection)
-    context = context_of(device)
-    if context is None and arguments.resident:
-        raise DeviceError(
-            f"{call.schema.name}: the inputs are on an earlier {device}; use oy.to_host"
-        )
-    plan = (
-        device_plan(call, selection, context, arguments) if context else host_plan(call, selection)
-    )
-    if options.traced:
-        plan = traced(call, device, selection, plan)
-    if options.verify:
-        plan = verified(call, device, selection, plan)
-    if selection.fallback and options.fallback == "warn":
-        plan = _warning_once(call, device, selection.fallback, plan)
+def make_plan(
+    schema: OpSchema,
+    given: Sequence[Any],
+    present: Sequence[Any],
+    attrs: Attrs,
+    requested: Any,
+    cache: PlanCache,
+    key: Hashable,
+) -> Plan:
+    """Make a plan and keep it under its key. Raises if the call is wrong, or nothing may run it."""
+    scope, arguments = current.get(), check_arguments(schema, given, present, attrs)
+    if any(isinstance(x, Spec) for x in present) or (scope.finding_parts and not present):
+        return _placeholder_plan(arguments, attrs)
+    device, cacheable = arguments.place(requested, scope), is_cacheable(key)
+    # A kept plan and a queued launch both outlive this call, and the caller may change a list.
+    own = snapshot(attrs) if cacheable or device.runtime else attrs
+    call = infer(schema, arguments.layouts(), own)
+    plan = _plan_on(device, call, arguments, settings(scope))
+    if arguments.converters:
+        plan = _converting(arguments, plan)
+    if cacheable:
+        cache.keep(key, plan)
     return plan
 
 
-def _warning_once(call: Call, device: Device, reason: str, plan: Plan) -> Plan:
-    key = (call.schema.name, device.backend, call.dtype)
-    message = (
-        f"{call.schema.name} for {dtype_name(call.dtype)} falls back from {device} to the host: "
-        f"{reason}. Set fallback='allow' to accept this, or 'error' to forbid it."
-    )
+def _plan_on(device: Device, call: Call, arguments: Arguments, options: Scope) -> Plan:
+    selection = select(call, device, options)
+    if not selection.found:
+        raise not_found(call, device, selection)
+    if context := context_of(device):
+        plan = device_plan(call, selection, context, arguments)
+    elif arguments.resident:
+        name = call.schema.name
+        raise DeviceError(f"{name}: the inputs are on an earlier {device}; use oy.to_host")
+    else:
+        plan = host_plan(call, selection)
+    if options.traced:
+        plan = _traced(call, device, selection, plan)
+    if options.verify:
+        plan = verified(call, device, selection, plan)
+    if selection.fallback and options.fallback == "warn":
+        plan = _warning(call, device, selection.fallback, plan)
+    return plan
+
+
+def _converting(arguments: Arguments, plan: Plan) -> Plan:
+    """The plan for numbers, lists and arrays in the other byte order."""
+    schema, converters = arguments.schema, arguments.converters
+
+    def convert_and_run(tensors: tuple[Any, ...], out: Any) -> Any:
+        arrays = [*tensors]
+        try:
+            for position, convert in converters:
+                arrays[position] = convert(arrays[position])
+        except (TypeError, ValueError) as error:
+            name_the_op(error, schema.name)
+            raise
+        return plan((*arrays,), out)
+
+    return convert_and_run
+
+
+def _traced(call: Call, device: Device, selection: Selection, plan: Plan) -> Plan:
+    described = call.schema.name, device, selection.backend, call.dtype, (*call.inputs.values(),)
+    decomposed = selection.kernel is None
+
+    def record_and_run(tensors: tuple[Any, ...], out: Any) -> Any:
+        record = CallRecord(*described, selection.fallback, decomposed, attrs=call.attrs)
+        with recording(record):
+            return plan(tensors, out)
+
+    return record_and_run
+
+
+def _warning(call: Call, device: Device, reason: str, plan: Plan) -> Plan:
+    op, dtype = call.schema.name, call.dtype
 
     def warn_and_run(tensors: tuple[Any, ...], out: Any) -> Any:
-        if key not in _warned:
-            warnings.warn(message, FallbackWarning, stacklevel=user_frame()[1])
-            _warned.add(key)  # not before: a filter may have turned the warning into an error
+        warn_once(op, device, dtype, reason)
         return plan(tensors, out)
 
     return warn_and_run
+
+
+def _placeholder_plan(arguments: Arguments, attrs: Attrs) -> Callable[..., Any]:
+    """Inside a decomposition that is being tried out, a call is reported and nothing is run."""
+    schema = arguments.schema
+    if any(isinstance(x, Spec) and not isinstance(x, Placeholder) for x in arguments.values):
+        raise TypeError(f"{schema.name}: a Spec has no values; only explain and infer take one")
+    call = report_part(schema, arguments.layouts(), attrs)
+    results = call.pack([Placeholder(spec.shape, spec.dtype) for spec in call.outputs])
+    return lambda _tensors, out: results if out is None else as_result(call, out)

@@ -1,23 +1,30 @@
 """Who runs a call. Dispatch and `explain` both ask `select`."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 from ..core.dtypes import dtype_name
-from ..core.spec import Layout, Spec
-from ..device.devices import Device, host
-from ..device.scope import Scope
+from ..core.spec import Layout
+from ..device.devices import Device, as_device
+from ..device.scope import Scope, run_in
 from ..kernel.acceptance import reason_to_decline
+from ..kernel.backend import find_kernel, kernels_of
 from ..kernel.kernel import Kernel
-from ..kernel.plugins import get_backend, load_failure
-from ..kernel.table import find_kernel, kernels_of
+from ..kernel.plugins import get_backend, host, load_failure
 from ..op.hooks import decompositions
 from ..op.inference import Call, infer
-from ..op.placeholder import Placeholder
+from ..op.placeholder import placeholder_for
 from ..op.schema import Attrs, OpSchema
 
 _DEEPEST_DECOMPOSITION = 16
+_FINDING_PARTS = Scope(finding_parts=True)
+
+# It stands in for `infer` while a decomposition is tried out, and so learns of each call.
+OnPart: TypeAlias = Callable[[OpSchema, Sequence[Layout | None], Attrs], Call]
+_on_part: ContextVar[OnPart] = ContextVar("opyard parts", default=infer)
 
 
 @dataclass(frozen=True)
@@ -28,8 +35,7 @@ class Refusal:
     reason: str
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     """Where a call runs, and by which kernel or else by which `parts`; neither if it can't run.
 
     `fallback` is the reason when `device` is the host in place of the device that was asked for.
@@ -59,7 +65,7 @@ def select(call: Call, device: Device, settings: Scope) -> Selection:
     if settings.fallback == "error":
         refusal = Refusal(host.name, 'fallback is set to "error"')
         return Selection(device, refusals=(*own.refusals, refusal))
-    other = _select_on(call, Device(host.name), settings, ())
+    other = _select_on(call, as_device(host.name), settings, ())
     refusals = own.refusals + other.refusals
     if not other.found:
         return Selection(device, refusals=refusals)
@@ -76,7 +82,7 @@ def _select_on(call: Call, device: Device, settings: Scope, within: tuple[str, .
         if isinstance(answer, Kernel):
             return Selection(device, kernel=answer, refusals=tuple(refusals))
         refusals.append(Refusal(backend, answer))
-    if call.schema.name in decompositions:
+    if call.schema.full_name in decompositions:
         parts = _find_parts(call, device, settings, within)
         if isinstance(parts, tuple):
             return Selection(device, parts=parts, refusals=tuple(refusals))
@@ -95,16 +101,22 @@ def _why_unusable(backend: str) -> str | None:
 
 def _ask_backend(call: Call, backend: str, settings: Scope) -> Kernel | str:
     """The back end's kernel if it takes the call, else the reason."""
-    name = call.schema.name
-    get_backend(backend)
-    kernel = find_kernel(name, backend, call.dtype)
+    schema, runtime = call.schema, get_backend(backend).runtime
+    kernel = find_kernel(schema.full_name, backend, call.dtype)
     if kernel is None:
-        if kernels_of(backend, name):
+        if kernels_of(backend, schema.full_name):
             return f"{backend} has no kernel for {dtype_name(call.dtype)}"
         return f"{backend} has no kernel for this op"
-    if name in (settings.deny or ()) and backend != host.reference:
+    denied = settings.deny and not settings.deny.isdisjoint((schema.name, schema.full_name))
+    if denied and backend != host.reference:
         return "the op is on the deny list"
-    return reason_to_decline(kernel, call) or kernel
+    takes_views = runtime is None or (kernel.views and runtime.takes_views)
+    return reason_to_decline(kernel, call if takes_views else call.made_contiguous()) or kernel
+
+
+def report_part(schema: OpSchema, tensors: Sequence[Layout | None], attrs: Attrs) -> Call:
+    """Infer a call on placeholders, and tell the selection that is trying a decomposition out."""
+    return _on_part.get()(schema, tensors, attrs)
 
 
 class _MissingPartError(Exception):
@@ -120,7 +132,7 @@ def _find_parts(
         return "its decomposition never ends"
     parts = []
 
-    def on_call(schema: OpSchema, tensors: Sequence[Layout | None], attrs: Attrs) -> Call:
+    def on_part(schema: OpSchema, tensors: Sequence[Layout | None], attrs: Attrs) -> Call:
         try:
             part = infer(schema, tensors, attrs)
         except (TypeError, ValueError) as error:  # the op accepts more than this part does
@@ -131,11 +143,13 @@ def _find_parts(
         parts.append(schema.name)
         return part
 
-    def stand_in(spec: Spec | None) -> Placeholder | None:
-        return None if spec is None else Placeholder(spec, on_call)
+    def try_out() -> None:
+        _on_part.set(on_part)
+        placeholders = call.spread([placeholder_for(x) for x in call.inputs.values()])
+        decompositions[call.schema.full_name](*placeholders, **call.attrs)
 
     try:
-        decompositions[name](*map(stand_in, call.tensors), **call.attrs)
+        run_in(_FINDING_PARTS, try_out)
     except _MissingPartError as missing:
         return f"its decomposition {missing}"
     return tuple(parts)

@@ -1,63 +1,79 @@
 """`verify=True`: each call is repeated on the reference, and must agree with it."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
-from ..core.acceleration import Plan
+import numpy as np
+
+from ..core.cache import Plan
 from ..core.dtypes import dtype_name
 from ..core.errors import VerificationError, user_frame
+from ..core.spec import Array
 from ..device.arrays import DeviceArray
-from ..device.devices import Device, host
+from ..device.devices import Device
 from ..device.scope import NEUTRAL, run_in
+from ..kernel.plugins import host
+from ..op.catalog import get_op
 from ..op.inference import Call
-from ..op.schema import get_op
-from ..tensor.transfers import download, to_host
-from .compare import compare_call
+from ..tensor.interop import is_foreign
+from ..tensor.targets import share_a_byte
+from ..tensor.transfers import copy, download, to_host
+from .binding import author_of
+from .compare import compare, compare_call
 from .selection import Selection, select
 
 
 def verified(call: Call, device: Device, selection: Selection, plan: Plan) -> Plan:
-    """The plan, followed by a comparison. It waits for the device."""
+    """The plan, followed by checks of its inputs and its results. It waits for the device."""
     name, reference, kernel = call.schema.name, Device(host.reference), selection.kernel
-    if selection.backend == host.reference:
-        return plan
-    if not select(call, reference, NEUTRAL).found:
-        return _unverified(call, plan)
-    op = get_op(name)
-    author = f"the {kernel.backend} kernel at {kernel.source}" if kernel else "its decomposition"
+    subject = f"{name}: on {device}, for {dtype_name(call.dtype)}, {author_of(kernel)}"
+    is_reference = selection.backend == host.reference
+    has_reference = is_reference or select(call, reference, NEUTRAL).found
 
-    def require_agreement(inputs: list[Any], result: Any) -> None:
+    def require_agreement(inputs: list[Array], result: Any) -> None:
+        op = get_op(call.schema.full_name)
         actual = call.pack([to_host(each) for each in call.unpack(result)])
-        expected = op(*inputs, **call.attrs, device=reference)
+        spare = [x.copy() if k in call.changed else x for k, x in enumerate(inputs)]
+        expected = op(*call.spread(spare), **call.attrs, device=reference)
         tolerance = kernel.tolerance if kernel else None
-        if mismatch := compare_call(op, inputs, call.attrs, actual, expected, tolerance):
+        tensors = call.spread(inputs)
+        if mismatch := compare_call(op, tensors, call.attrs, actual, expected, tolerance):
+            raise VerificationError(f"{subject} disagrees with {reference}.\n  {mismatch}")
+
+    def require_unchanged(tensors: Sequence[Any], before: list[Array], out: Any) -> None:
+        targets = () if out is None else call.unpack(out)
+        for label, x, values in zip(call.inputs, tensors, before, strict=True):
+            if _is_written(x, targets) or (after := to_host(x)).tobytes() == values.tobytes():
+                continue
+            mismatch = compare(after, values, output=label) or f"{label}: the bits of a NaN."
+            copy(values, x)
             raise VerificationError(
-                f"{name}: on {device}, for {dtype_name(call.dtype)}, {author} disagrees with "
-                f"{reference}.\n  {mismatch}"
+                f"{subject} changed its input {label}, which has been restored.\n  {mismatch}"
             )
 
     def run_and_compare(tensors: tuple[Any, ...], out: Any) -> Any:
-        inputs = call.spread(run_in(NEUTRAL, _host_copies, tensors))
+        if not has_reference:
+            unverified = f"{name} for {dtype_name(call.dtype)} is not verified"
+            message = f"{unverified}: {reference} can't run this call"
+            warnings.warn(message, stacklevel=user_frame()[1])
+        before = run_in(NEUTRAL, _host_copies, tensors)
         result = plan(tensors, out)
-        run_in(NEUTRAL, require_agreement, inputs, result)
+        run_in(NEUTRAL, require_unchanged, tensors, before, out)
+        if has_reference and not is_reference:
+            run_in(NEUTRAL, require_agreement, before, result)
         return result
 
     return run_and_compare
 
 
-def _host_copies(tensors: tuple[Any, ...]) -> list[Any]:
+def _host_copies(tensors: tuple[Any, ...]) -> list[Array]:
     """Copies, since `out` may overlap an input, and a faulty kernel may change one."""
     return [download(x) if isinstance(x, DeviceArray) else x.copy() for x in tensors]
 
 
-def _unverified(call: Call, plan: Plan) -> Plan:
-    message = (
-        f"{call.schema.name} for {dtype_name(call.dtype)} is not verified: "
-        f"{host.reference} can't run this call"
-    )
-
-    def warn_and_run(tensors: tuple[Any, ...], out: Any) -> Any:
-        warnings.warn(message, stacklevel=user_frame()[1])
-        return plan(tensors, out)
-
-    return warn_and_run
+def _is_written(tensor: Any, targets: Sequence[Any]) -> bool:
+    """Whether the caller asked for results to be stored over this input."""
+    arrays = [to_host(each) if is_foreign(each) else each for each in targets]
+    alike = [x for x in arrays if isinstance(x, np.ndarray) == isinstance(tensor, np.ndarray)]
+    return any(share_a_byte(tensor, target) for target in alike)

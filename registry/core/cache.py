@@ -1,82 +1,48 @@
-"""The plans that repeated calls reuse: bounded, and dropped when what they rest on changes."""
+"""The plans that repeated calls reuse. It takes no lock, so Ctrl-C and forks can't jam it."""
 
-import threading
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from typing import Any, TypeAlias
 
-from . import acceleration
-from .acceleration import Fingerprint, Plan
-from .forks import delaying_forks
+# A plan takes the tensors that are present and the caller's `out` (or None), and gives the result.
+Plan: TypeAlias = Callable[[tuple[Any, ...], Any], Any]
 
-PLANS_PER_OP = 1024
+MOST_PLANS = 4096
 
 
-class Plans:
-    """An op's plans by their keys. Once it has a `fingerprint`, some can be found by that too."""
+class PlanCache:
+    """Plans by the keys of their calls. When it is full, each new plan evicts one old one."""
 
-    __slots__ = ("by_fingerprint", "by_key", "fingerprint", "fingerprinted")
+    __slots__ = ("_old_keys", "plans")
 
     def __init__(self) -> None:
-        self.by_key: dict[Hashable, Plan] = {}
-        self.by_fingerprint: dict[bytes | None, Plan] = {}
-        self.fingerprint: Fingerprint | None = None
-        # These keys hold the objects whose addresses are in the fingerprints.
-        self.fingerprinted: list[Hashable] = []
+        self.plans: dict[Hashable, Plan] = {}
+        self._old_keys: list[Hashable] = []
 
-    def clear(self) -> None:
-        self.fingerprint = None
-        self.by_fingerprint.clear()
-        self.fingerprinted.clear()
-        self.by_key.clear()
+    def keep(self, key: Hashable, plan: Plan) -> None:
+        with suppress(IndexError):  # Another thread has taken the last old key.
+            while len(self.plans) >= MOST_PLANS:
+                self._old_keys = self._old_keys or _shuffled(list(self.plans))
+                self.plans.pop(self._old_keys.pop(), None)
+        self.plans[key] = plan
 
 
-_caches: dict[str, Plans] = {}
-_epoch = object()
-# Readers go without. It keeps a plan from being stored just after the change that outdates it.
-_lock = threading.RLock()
+def _shuffled(keys: list[Hashable]) -> list[Hashable]:
+    """Evicting the oldest first would make a loop over one plan too many miss on every call."""
+    from random import Random  # Few programs fill the cache, so few pay for this import.
+
+    Random(0).shuffle(keys)
+    return keys
 
 
-def new_cache(op_name: str) -> Plans:
-    """The cache for an op. That of an earlier definition stays empty from now on."""
-    _caches.get(op_name, Plans()).clear()
-    _caches[op_name] = Plans()
-    return _caches[op_name]
-
-
-def epoch() -> object:
-    """A token that is replaced whenever plans are dropped."""
-    return _epoch
+current = PlanCache()
 
 
 def drop_plans() -> None:
-    """Call this after changing anything that selection reads."""
-    global _epoch
-    with delaying_forks(), _lock:
-        _epoch = object()
-        for plans in list(_caches.values()):
-            plans.clear()
+    """Call this after changing anything that selection reads.
 
-
-def keep(
-    op_name: str,
-    plans: Plans,
-    key: Hashable,
-    plan: Plan,
-    made_in: object,
-    described: tuple[Any, ...] = (),
-) -> None:
-    """Store a plan, unless something changed since the epoch in which it was begun.
-
-    `described` is the call's tensors, attributes, device and scope, if `key` says all about them.
+    The cache is replaced and not emptied, so a plan that was begun before the change is kept in
+    the old one, where no later call looks.
     """
-    accelerator = acceleration.offered
-    with delaying_forks(), _lock:
-        if len(plans.by_key) >= PLANS_PER_OP:
-            plans.clear()
-        if made_in is not _epoch or plans is not _caches[op_name]:
-            return
-        plans.by_key[key] = plan
-        if described and accelerator and (fingerprint := accelerator.fingerprint(*described)):
-            plans.fingerprinted.append(key)
-            plans.by_fingerprint[fingerprint] = plan
-            plans.fingerprint = accelerator.fingerprint
+    global current
+    current = PlanCache()

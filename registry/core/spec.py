@@ -11,13 +11,14 @@ import numpy as np
 from .dtypes import DType, as_dtype, dtype_name
 
 Array: TypeAlias = np.ndarray[Any, Any]
+Shape: TypeAlias = tuple[int, ...]
 
 
 class Shaped:
     """What follows from a shape and a dtype."""
 
     __slots__ = ()
-    shape: tuple[int, ...]
+    shape: Shape
     dtype: DType
 
     @property
@@ -30,22 +31,25 @@ class Shaped:
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        return math.prod(self.shape) * self.dtype.itemsize
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class Spec(Shaped):
     """A tensor's shape and dtype."""
 
-    shape: tuple[int, ...]
+    shape: Shape
     dtype: DType
 
     def __init__(self, shape: Iterable[int], dtype: Any) -> None:
         sizes = tuple(map(operator.index, shape))
-        if sizes and min(sizes) < 0:
-            raise ValueError(f"shape {sizes} has a negative size")
-        object.__setattr__(self, "shape", sizes)
-        object.__setattr__(self, "dtype", as_dtype(dtype))
+        for size in sizes:
+            if size < 0:
+                raise ValueError(f"shape {sizes} has a negative size")
+        # Planning makes many of these, and this is the quickest way to fill a frozen record.
+        fields = self.__dict__
+        fields["shape"] = sizes
+        fields["dtype"] = as_dtype(dtype)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Spec) and (self.shape, self.dtype) == (other.shape, other.dtype)
@@ -62,22 +66,37 @@ class Spec(Shaped):
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class Layout(Spec):
-    """A Spec with strides in bytes, which are C-contiguous unless given."""
+    """A Spec with strides in bytes, which are C-contiguous unless given.
 
-    strides: tuple[int, ...]
+    `contiguous` says whether the elements lie side by side in C order.
+    """
+
+    strides: Shape
+    contiguous: bool
 
     def __init__(self, shape: Iterable[int], dtype: Any, strides: Iterable[int] | None = None):
-        super().__init__(shape, dtype)
-        object.__setattr__(self, "strides", tuple(self._dense() if strides is None else strides))
+        Spec.__init__(self, shape, dtype)
+        dense = _dense_strides(self.shape, self.dtype.itemsize)
+        actual = dense if strides is None else tuple(strides)
+        fields = self.__dict__
+        fields["strides"] = actual
+        fields["contiguous"] = actual == dense or _step_alike(self.shape, actual, dense)
 
-    def _dense(self) -> list[int]:
-        return [self.dtype.itemsize * math.prod(self.shape[k + 1 :]) for k in range(self.ndim)]
 
-    @property
-    def contiguous(self) -> bool:
-        """Whether the elements lie side by side in C order."""
-        axes = zip(self.shape, self.strides, self._dense(), strict=True)
-        return self.size == 0 or all(size == 1 or actual == dense for size, actual, dense in axes)
+def _dense_strides(shape: Shape, itemsize: int) -> Shape:
+    strides: Shape = ()
+    for size in shape[::-1]:
+        strides = (itemsize, *strides)
+        itemsize *= size
+    return strides
+
+
+def _step_alike(shape: Shape, strides: Shape, others: Shape) -> bool:
+    """Whether two sets of strides reach the same elements. An axis of one is never stepped on."""
+    for size, stride, other in zip(shape, strides, others, strict=True):
+        if size != 1 and stride != other:
+            return 0 in shape
+    return True
 
 
 def layout_of(tensor: Any) -> Layout:

@@ -1,40 +1,72 @@
-"""Arrays in a device's own memory."""
+"""Arrays in a device's own memory, and copies between them."""
 
 from typing import Any, NoReturn
 
 import numpy as np
 
+from ..core.dtypes import DType
 from ..core.errors import HostAccessError
-from ..core.spec import Shaped, Spec
+from ..core.spec import Layout, Shape, Shaped
+from ..core.strides import reshaped, resolved_shape, transposed
+from ..kernel.runtime import Operand
+from ..op.catalog import get_op
+from ..op.hooks import view_ops
 from .contexts import Context
+from .devices import Device
+from .streams import stream_for_work
 
 
 class Allocation:
     """Owns a runtime's buffer, and frees it when the last array that shares it is gone."""
 
-    __slots__ = ("buffer", "context")
+    __slots__ = ("buffer", "context", "nbytes")
 
-    def __init__(self, context: Context, buffer: Any) -> None:
-        self.context, self.buffer = context, buffer
+    def __init__(self, context: Context, nbytes: int) -> None:
+        self.context, self.nbytes = context, nbytes
+        self.buffer = context.runtime.allocate(context.device.index, nbytes)
 
     def __del__(self) -> None:
-        if hasattr(self, "buffer"):  # Ctrl-C may have cut __init__ short
+        if hasattr(self, "buffer"):  # There is none if the allocation failed.
             self.context.runtime.free(self.buffer)
 
 
 class DeviceArray(Shaped):
-    """A C-contiguous tensor on a device. Ops take it; the host reads it through `to_host`."""
+    """A tensor on a device. Ops take it; the host reads it through `to_host`.
 
-    __slots__ = ("__weakref__", "allocation", "device", "dtype", "shape")
+    It is `whole` if it fills its buffer in C order, as the results of ops do. Otherwise it is a
+    view, which begins `offset` bytes into the buffer and has `strides` in bytes.
+    """
 
-    def __init__(self, allocation: Allocation, spec: Spec) -> None:
-        self.allocation, self.device = allocation, allocation.context.device
-        self.shape, self.dtype = spec.shape, spec.dtype
+    __slots__ = ("__weakref__", "allocation", "dtype", "layout", "offset", "shape", "whole")
+
+    def __init__(self, allocation: Allocation, layout: Layout, offset: int = 0) -> None:
+        self.allocation, self.layout, self.offset = allocation, layout, offset
+        self.shape, self.dtype = layout.shape, layout.dtype
+        self.whole = layout.contiguous and layout.nbytes == allocation.nbytes
+
+    @property
+    def device(self) -> Device:
+        return self.allocation.context.device
+
+    @property
+    def strides(self) -> Shape:
+        return self.layout.strides
+
+    @property
+    def contiguous(self) -> bool:
+        return self.layout.contiguous
 
     def reshape(self, *shape: Any) -> "DeviceArray":
-        """The same memory under another shape."""
-        resolved = np.broadcast_to(False, self.shape).reshape(*shape).shape
-        return DeviceArray(self.allocation, Spec(resolved, self.dtype))
+        """The same memory under another shape, or as in NumPy a copy if no strides fit."""
+        resolved = resolved_shape(self.shape, shape)
+        layout = reshaped(self.layout, resolved)
+        if layout is None:
+            return DeviceArray(whole_copy(self).allocation, Layout(resolved, self.dtype))
+        return DeviceArray(self.allocation, layout, self.offset)
+
+    def transpose(self, *axes: Any) -> "DeviceArray":
+        """The same memory with its axes in another order, by default reversed."""
+        return DeviceArray(self.allocation, transposed(self.layout, axes), self.offset)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -42,7 +74,7 @@ class DeviceArray(Shaped):
         return self.shape[0]
 
     def __repr__(self) -> str:
-        return f"DeviceArray({Spec(self.shape, self.dtype)} on {self.device})"
+        return f"DeviceArray({self.layout} on {self.device})"
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise HostAccessError(
@@ -59,7 +91,59 @@ class DeviceArray(Shaped):
     __hash__ = object.__hash__
 
 
-def allocate(context: Context, spec: Spec) -> DeviceArray:
-    """An array whose values are undefined."""
-    buffer = context.runtime.allocate(context.device.index, spec.nbytes)
-    return DeviceArray(Allocation(context, buffer), spec)
+def allocate(context: Context, layout: Layout) -> DeviceArray:
+    """An array of a contiguous layout, whose values are undefined."""
+    return DeviceArray(Allocation(context, layout.nbytes), layout)
+
+
+def operand_of(name: str, array: DeviceArray) -> Operand:
+    return Operand(name, array.allocation.buffer, array.layout, array.offset)
+
+
+def whole_buffer(array: DeviceArray, dtype: DType) -> DeviceArray:
+    """All of the buffer that an array lies in, as one dimension."""
+    allocation = array.allocation
+    return DeviceArray(allocation, Layout((allocation.nbytes // dtype.itemsize,), dtype))
+
+
+def whole_copy(array: DeviceArray) -> DeviceArray:
+    """The array's values in a buffer of their own."""
+    copy = allocate(array.allocation.context, Layout(array.shape, array.dtype))
+    copy_on_device(array, copy)
+    return copy
+
+
+def copy_on_device(source: DeviceArray, target: DeviceArray) -> None:
+    """Queue a copy between two arrays of one shape and dtype. Either may be a view."""
+    context = source.allocation.context
+    if source.allocation is target.allocation:
+        source = whole_copy(source)
+    if source.whole and target.whole:
+        buffers = source.allocation.buffer, target.allocation.buffer
+        context.runtime.copy(stream_for_work(context), *buffers)
+    elif 0 in source.shape:
+        return
+    elif context.runtime.takes_views:
+        operands = operand_of("source", source), operand_of("target", target)
+        context.runtime.copy_view(stream_for_work(context), *operands)
+    else:
+        _copy_by_ops(source, target)
+
+
+def _copy_by_ops(source: DeviceArray, target: DeviceArray) -> None:
+    """Read or write a view with the ops that are given its whole buffer."""
+    width = source.dtype.itemsize
+    if source.allocation.nbytes % width or target.allocation.nbytes % width:
+        source, target, width = _as_bytes(source), _as_bytes(target), 1
+    view = source if target.whole else target
+    buffer = whole_buffer(view, view.dtype)
+    strides, offset = tuple(stride // width for stride in view.strides), view.offset // width
+    if view is source:
+        get_op(view_ops.read)(buffer, shape=view.shape, strides=strides, offset=offset, out=target)
+    else:
+        get_op(view_ops.write)(buffer, source, strides=strides, offset=offset)
+
+
+def _as_bytes(array: DeviceArray) -> DeviceArray:
+    layout = Layout((*array.shape, array.dtype.itemsize), np.uint8, (*array.strides, 1))
+    return DeviceArray(array.allocation, layout, array.offset)

@@ -30,7 +30,6 @@ def context_of(device: Device) -> Context | None:
     known = _contexts.setdefault(get_backend(device.backend), {})
     if device.index not in known:
         # Of two threads that get here, both must end up with the same default stream.
-        known.setdefault(
-            device.index, Context(device, runtime, runtime.create_stream(device.index))
-        )
+        context = Context(device, runtime, runtime.create_stream(device.index))
+        known.setdefault(device.index, context)
     return known[device.index]

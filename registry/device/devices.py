@@ -2,43 +2,23 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from ..core.errors import DeviceError, nearest
-from ..kernel import table
-from ..kernel.backend import NAME_PATTERN
+from ..kernel.backend import NAME_PATTERN, loaded
 from ..kernel.plugins import (
     backend_names,
     get_backend,
+    host,
     ignored_plugins,
     is_built_in,
     load_failure,
-    reserve_name,
 )
 from ..kernel.runtime import Runtime
 
 _DEVICE_STRING = re.compile(rf"({NAME_PATTERN})(?::(0|[1-9][0-9]{{0,8}}))?")
 _DEVICES_NAMED_IN_ERRORS = 4
-
-
-@dataclass
-class Host:
-    """The default device: its name, and the back ends that it tries, ending in the reference."""
-
-    name: str = ""
-    backends: tuple[str, ...] = ()
-
-    @property
-    def reference(self) -> str:
-        return self.backends[-1]
-
-
-host = Host()
-
-
-def declare_host(name: str, backends: tuple[str, ...]) -> None:
-    host.name, host.backends = name, backends
-    reserve_name(name)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,10 +60,9 @@ class Device:
 def as_device(value: Any) -> Device:
     """The device that a string names. Loads its back end."""
     text = str(value) if isinstance(value, Device) else value
-    match = _DEVICE_STRING.fullmatch(text.strip().lower()) if isinstance(text, str) else None
-    if match is None:
+    device = _parse(text) if isinstance(text, str) else None
+    if device is None:
         raise _no_such_device(text)
-    device = Device(match[1], int(match[2] or 0))
     try:
         count = device_count(device.backend)
     except DeviceError:
@@ -95,8 +74,16 @@ def as_device(value: Any) -> Device:
     return device
 
 
+@lru_cache(maxsize=256)
+def _parse(text: str) -> Device | None:
+    match = _DEVICE_STRING.fullmatch(text.strip().lower())
+    return match and Device(match[1], int(match[2] or 0))
+
+
 def device_count(backend: str) -> int:
-    return 1 if Device(backend).is_host else get_backend(backend).device_count
+    return (
+        1 if backend == host.name or backend in host.backends else get_backend(backend).device_count
+    )
 
 
 def devices() -> list[Device]:
@@ -115,7 +102,7 @@ def _no_such_device(text: Any) -> DeviceError:
     known = [host.name]
     for name in backend_names():
         # A typo is no reason to import other people's plug-ins.
-        if name in table.backends or (is_built_in(name) and load_failure(name) is None):
+        if name in loaded or (is_built_in(name) and load_failure(name) is None):
             count = device_count(name)
             few = count <= _DEVICES_NAMED_IN_ERRORS
             known += [str(Device(name, i)) for i in range(count)] if few else [f"{name}:0"]

@@ -13,9 +13,10 @@ from typing import Any, Literal, get_args
 from ..core.cache import drop_plans
 from ..core.errors import OpyardError, nearest
 from ..core.functions import Function
-from ..kernel.backend import op_name_set
-from ..op.schema import op_names
-from .devices import Device, as_device, host
+from ..kernel.plugins import host
+from ..op.catalog import op_names, schemas_of
+from ..op.names import BUILT_IN_PREFIX
+from .devices import Device, as_device
 
 FallbackPolicy = Literal["warn", "allow", "error"]
 
@@ -32,13 +33,21 @@ class Scope:
     deny: frozenset[str] | None = None
     verify: bool | None = None
     traced: bool | None = None
+    # This is set while a decomposition is run on placeholders.
+    finding_parts: bool | None = None
 
     def over(self, outer: "Scope") -> "Scope":
-        pairs = zip(vars(self).values(), vars(outer).values(), strict=True)
-        return _interned(*(inherited if own is None else own for own, inherited in pairs))
+        return _merged(self, outer)
 
 
-_interned = lru_cache(maxsize=256)(Scope)
+interned_scope = lru_cache(maxsize=256)(Scope)
+
+
+@lru_cache(maxsize=256)
+def _merged(inner: Scope, outer: Scope) -> Scope:
+    pairs = zip(vars(inner).values(), vars(outer).values(), strict=True)
+    return interned_scope(*(inherited if own is None else own for own, inherited in pairs))
+
 
 _EMPTY = Scope()
 current: ContextVar[Scope] = ContextVar("opyard scope", default=_EMPTY)
@@ -133,8 +142,10 @@ def settings(scope: Scope) -> Scope:
 def default_device(scope: Scope) -> Device:
     if device := scope.device or _process.device:
         return as_device(device)  # its back end may have been withdrawn since
+    if not (name := _variable("OPYARD_DEVICE")):
+        return as_device(host.name)
     with _blaming("OPYARD_DEVICE"):
-        return as_device(_variable("OPYARD_DEVICE") or host.name)
+        return as_device(name)
 
 
 def current_device() -> Device:
@@ -149,10 +160,10 @@ def device_or_current(device: Any) -> Device:
 def _read_options(device: Any, fallback: Any, deny: Any, verify: Any) -> Scope:
     if verify not in (None, True, False):
         raise TypeError(f"verify must be True or False, not {verify!r}")
-    return Scope(
+    return interned_scope(
         None if device is None else as_device(device),
         None if fallback is None else _read_policy(fallback),
-        None if deny is None else op_name_set(deny),
+        None if deny is None else frozenset(schema.full_name for schema in schemas_of(deny)),
         verify,
     )
 
@@ -169,9 +180,10 @@ def _read_environment(fallback: str, deny: str) -> Scope:
         policy = _read_policy(fallback.lower() or "warn")
     denied = frozenset(deny.replace(",", " ").split())
     # Only a warning, since the program may define the op after this first call.
-    for name in sorted(denied.difference(op_names())):
-        hint = nearest(name.lower(), op_names())
-        warnings.warn(f"OPYARD_DENY: there is no op {name!r} so far.{hint}", stacklevel=1)
+    for name in sorted(denied):
+        if name.removeprefix(BUILT_IN_PREFIX) not in op_names():
+            hint = nearest(name.lower(), op_names())
+            warnings.warn(f"OPYARD_DENY: there is no op {name!r} so far.{hint}", stacklevel=1)
     return Scope(None, policy, denied, verify=False, traced=False)
 
 

@@ -10,6 +10,7 @@ from ..core.errors import DeviceError
 from ..kernel.runtime import MemoryStats
 from .contexts import Context, context_of
 from .scope import device_or_current
+from .unfinished import note_wait, note_work, release_copied
 
 Kind = TypeVar("Kind")
 
@@ -51,7 +52,10 @@ class Stream:
 
     def synchronize(self) -> None:
         """Wait for this stream's work."""
-        self.record_event().synchronize()
+        try:
+            self.record_event().synchronize()
+        finally:
+            note_wait(self._context, self._handle)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Stream) and self._handle is other._handle
@@ -90,6 +94,7 @@ class Event:
         """Wait until the event has happened."""
         context, handle = self._recording()
         context.runtime.poll_event(handle, True)
+        release_copied(context)
 
     def _recording(self) -> tuple[Context, Any]:
         # CUDA lets this pass, and the wait then orders nothing.
@@ -115,6 +120,14 @@ def stream_handle(context: Context) -> Any:
     return _chosen.get().get(context, context.default_stream)
 
 
+def stream_for_work(context: Context) -> Any:
+    """`stream_handle`, for a caller who is about to queue something."""
+    handle = stream_handle(context)
+    if not context.runtime.tracks_unfinished_work:
+        note_work(context, handle)
+    return handle
+
+
 def current_stream(device: Any = None) -> Stream:
     """The stream of the innermost `use_stream` for the device, else its default stream."""
     context = _own_context(device, "streams")
@@ -130,7 +143,10 @@ def default_stream(device: Any = None) -> Stream:
 def synchronize(device: Any = None) -> None:
     """Wait for every stream of a device. On host memory there is nothing to wait for."""
     if context := _context_meant(device):
-        context.runtime.synchronize(context.device.index)
+        try:
+            context.runtime.synchronize(context.device.index)
+        finally:
+            note_wait(context)
 
 
 def memory_stats(device: Any = None) -> MemoryStats:

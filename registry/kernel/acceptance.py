@@ -36,14 +36,18 @@ def show(value: Any) -> str:
 
 
 def _ignored_tensor(kernel: Kernel, call: Call) -> str | None:
-    ignored = [name for name in call.inputs if name not in kernel.signature.tensors]
+    optional = call.schema.tensors[call.schema.required_tensors :]
+    taken = kernel.signature.tensors
+    ignored = [name for name in optional if name in call.inputs and name not in taken]
     return f"the kernel takes no {' or '.join(ignored)}" if ignored else None
 
 
 def _ignored_attribute(kernel: Kernel, call: Call) -> str | None:
     named = kernel.signature.attrs
+    if len(named) == len(call.attrs):
+        return None
     defaults = {name: value for name, value in call.schema.attrs.items() if name not in named}
-    if not defaults or _means_the_same(call, defaults):
+    if _means_the_same(call, defaults):
         return None
     # Attributes may imply one another, so blame those that matter alone before blaming them all.
     changed = [name for name in defaults if not _equal(call.attrs[name], defaults[name])]
@@ -66,10 +70,12 @@ def _outside_limit(call: Call, name: str, allowed: Collection[Any]) -> str | Non
     specs = {"out": call.outputs[0], **outputs, **call.inputs}
     if name not in specs and name not in call.schema.tensors:
         raise RegistrationError(f"{call.schema.name}: a kernel's limits name an unknown {name!r}")
-    if name not in specs or specs[name].dtype in allowed:
-        return None
-    choices = ", ".join(map(show, allowed))
-    return f"{name} is {show(specs[name].dtype)}, outside the kernel's limits ({choices})"
+    for tensor, spec in specs.items():
+        # The limit on a list holds for each of its entries.
+        if tensor.partition("[")[0] == name and spec.dtype not in allowed:
+            choices = ", ".join(map(show, allowed))
+            return f"{tensor} is {show(spec.dtype)}, outside the kernel's limits ({choices})"
+    return None
 
 
 def _means_the_same(call: Call, changes: Attrs) -> bool:

@@ -1,19 +1,49 @@
-"""The object that describes a back end, and that a plug-in's entry point names."""
+"""Back ends, and the table of the loaded ones with their kernels. Only writers take a lock."""
 
 import re
-from collections.abc import Callable, Iterable
-from typing import Any, Unpack
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Any, Self, Unpack, cast
 
-from ..core.errors import RegistrationError
+from ..core.cache import drop_plans
+from ..core.dtypes import DType
+from ..core.errors import DuplicateKernelError, RegistrationError
+from ..core.forks import delaying_forks
 from ..core.functions import Function
-from ..op.schema import schema_of
-from . import table
-from .kernel import Kernel, KernelOptions, make_kernels
+from ..op.catalog import schemas_of
+from .kernel import Kernel, KernelKey, KernelOptions, make_kernels
 from .runtime import Runtime
 
 # Raised whenever Backend or Runtime changes in a way that existing plug-ins can't follow.
 INTERFACE = 1
 NAME_PATTERN = "[a-z][a-z0-9_-]*"
+
+loaded: dict[str, "Backend"] = {}
+# Each key holds a stack, so that undoing a replacement uncovers what it replaced.
+_stacks: dict[KernelKey, tuple[Kernel, ...]] = {}
+# The dtypes that each op has ever had a kernel for, so that listing them needs no scan of all keys.
+_dtypes_by_op: dict[str, dict[DType, None]] = {}
+_lock = threading.RLock()
+
+
+def changes_table(function: Function) -> Function:
+    """Run a function with the table held, and then drop the plans that it may have outdated.
+
+    The function must not import anything or call users' code. This is no context manager, because
+    Ctrl-C can stop one that is written in Python between taking its lock and entering the block.
+    """
+
+    @wraps(function)
+    def change(*arguments: Any, **keywords: Any) -> Any:
+        with delaying_forks(), _lock:
+            try:
+                return function(*arguments, **keywords)
+            finally:
+                drop_plans()
+
+    return cast(Function, change)
 
 
 class Backend:
@@ -38,9 +68,9 @@ class Backend:
             raise TypeError(f"runtime must be an instance of an opyard.Runtime, not {runtime!r}")
         self.runtime = runtime
         self.inherits = None if inherits is None else backend_name(inherits)
-        self.exclude = op_name_set(exclude)
+        self.exclude = frozenset(schema.full_name for schema in schemas_of(exclude))
         self.interface = interface
-        self.device_count = 1  # the runtime is asked when the back end is loaded
+        self.device_count = 1  # The runtime is asked when the back end is loaded.
         self.declared: list[Kernel] = []
 
     def kernel(
@@ -49,17 +79,32 @@ class Backend:
         """A decorator that declares a kernel, with the options of `register_kernel`."""
 
         def declare(function: Function) -> Function:
-            kernels = make_kernels(op, self.name, dtypes, function, **options)
-            with table.changing():
-                if table.backends.get(self.name) is self:
-                    table.add_kernels(kernels)
-                self.declared += kernels
+            self._declare(make_kernels(op, self.name, dtypes, function, **options))
             return function
 
         return declare
 
+    @changes_table
+    def _declare(self, kernels: Sequence[Kernel]) -> None:
+        if loaded.get(self.name) is self:
+            add_kernels(kernels)
+        self.declared += kernels
+
     def __repr__(self) -> str:
         return f"Backend({self.name!r})"
+
+
+@dataclass(frozen=True)
+class Registration:
+    """Withdraws what was registered, by `undo()` or at the end of a `with` block."""
+
+    undo: Callable[[], None]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.undo()
 
 
 def backend_name(text: str) -> str:
@@ -73,7 +118,84 @@ def backend_name(text: str) -> str:
     return name
 
 
-def op_name_set(ops: Any) -> frozenset[str]:
-    """The names of one op or of several, each of which must exist."""
-    listed = [ops] if isinstance(ops, str) or callable(ops) else ops
-    return frozenset(schema_of(op).name for op in listed)
+def own_kernel(key: KernelKey) -> Kernel | None:
+    stack = _stacks.get(key)
+    return stack[-1] if stack else None
+
+
+def find_kernel(full_name: str, backend: str, dtype: DType) -> Kernel | None:
+    """A back end's own kernel for an op and a dtype, else the one that it inherits."""
+    if kernel := own_kernel((full_name, backend, dtype)):
+        return kernel
+    child = loaded.get(backend)
+    if child is None or child.inherits is None or full_name in child.exclude:
+        return None
+    inherited = find_kernel(full_name, child.inherits, dtype)
+    return inherited and replace(inherited, backend=backend)
+
+
+def kernels_of(backend: str, full_name: str | None = None) -> list[Kernel]:
+    """Everything that a loaded back end has or inherits, for one op or for all."""
+    names = list(_dtypes_by_op) if full_name is None else [full_name]
+    keys = [(name, dtype) for name in names for dtype in list(_dtypes_by_op.get(name, ()))]
+    return [kernel for name, dtype in keys if (kernel := find_kernel(name, backend, dtype))]
+
+
+def all_kernels(wanted: Callable[[Kernel], bool]) -> list[Kernel]:
+    """The kernels that pass a test, hidden ones included."""
+    return [kernel for stack in list(_stacks.values()) for kernel in stack if wanted(kernel)]
+
+
+@changes_table
+def add_kernels(kernels: Sequence[Kernel], *, over_others: bool = False) -> Registration:
+    """Add all of the kernels or none."""
+    if not over_others:
+        refuse_duplicates(kernels)
+    for kernel in kernels:
+        _dtypes_by_op.setdefault(kernel.full_op_name, {})[kernel.dtype] = None
+        _stacks[kernel.key] = (*_stacks.get(kernel.key, ()), kernel)
+    return Registration(lambda: remove_kernels(kernels))
+
+
+@changes_table
+def remove_kernels(kernels: Sequence[Kernel]) -> None:
+    for kernel in kernels:
+        if rest := tuple(other for other in _stacks.get(kernel.key, ()) if other is not kernel):
+            _stacks[kernel.key] = rest
+        else:
+            _stacks.pop(kernel.key, None)
+
+
+@changes_table
+def add_backend(backend: Backend) -> Registration:
+    """Add a back end with all of the kernels that it declares, or nothing."""
+    if backend.name in loaded:
+        raise RegistrationError(f"There is a back end {backend.name!r} already")
+    try:
+        # The kernels go first, because a reader who finds the back end must find it whole.
+        add_kernels(backend.declared)
+        loaded[backend.name] = backend
+    except KeyboardInterrupt:
+        remove_kernels(backend.declared)
+        raise
+    return Registration(lambda: remove_backend(backend))
+
+
+@changes_table
+def remove_backend(backend: Backend) -> None:
+    if loaded.get(backend.name) is backend:
+        del loaded[backend.name]
+        remove_kernels(all_kernels(lambda kernel: kernel.backend == backend.name))
+
+
+def refuse_duplicates(kernels: Sequence[Kernel], ignoring: Sequence[Kernel] = ()) -> None:
+    """Raise if two of the kernels share a key, or one does with a kernel in the table."""
+    seen: dict[KernelKey, Kernel] = {}
+    for kernel in kernels:
+        first = seen.get(kernel.key) or own_kernel(kernel.key)
+        if first and first not in ignoring:
+            raise DuplicateKernelError(
+                f"{first} is defined at {first.source} and again at {kernel.source}. "
+                "Pass replace=True if the second should win."
+            )
+        seen[kernel.key] = kernel

@@ -3,14 +3,19 @@
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypeAlias, TypedDict, Unpack
 
 from ..core.dtypes import DType, as_dtype, dtype_name
 from ..core.errors import RegistrationError, nearest
 from ..core.origin import source_of
 from ..core.spec import Spec
-from ..op.schema import OpSchema, Tensor, schema_of
+from ..op.catalog import schema_of
+from ..op.names import shortest_name
+from ..op.schema import OpSchema, Tensor
 from .signature import KernelSignature, read_signature, read_supports
+
+# The op's full name, the back end and the dtype.
+KernelKey: TypeAlias = tuple[str, str, DType]
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ class KernelOptions(TypedDict, total=False):
     limits: Mapping[str, Collection[Any]]
     supports: Callable[..., str | None] | None
     staged: bool
+    views: bool
     tolerance: Tolerance | None
     expected_failure: str | None
 
@@ -38,7 +44,7 @@ _OPTION_TYPES: dict[str, type] = {"limits": Mapping, "tolerance": Tolerance}
 class Kernel:
     """A function that computes one op on one back end, for one dtype."""
 
-    op: str
+    full_op_name: str
     backend: str
     dtype: DType
     function: Callable[..., Any]
@@ -46,12 +52,18 @@ class Kernel:
     limits: Mapping[str, Collection[Any]] = field(default_factory=dict)
     supports: Callable[..., str | None] | None = None
     staged: bool = False
+    views: bool = False
     tolerance: Tolerance | None = None
     expected_failure: str | None = None
 
     @property
-    def key(self) -> tuple[str, str, DType]:
-        return self.op, self.backend, self.dtype
+    def op(self) -> str:
+        """The shortest name that means the kernel's op."""
+        return shortest_name(self.full_op_name)
+
+    @property
+    def key(self) -> KernelKey:
+        return self.full_op_name, self.backend, self.dtype
 
     @property
     def source(self) -> str:
@@ -85,7 +97,8 @@ def make_kernels(
     keys = dict.fromkeys(map(as_dtype, _listed(dtypes)))
     if not keys:
         raise RegistrationError(f"{schema.name}: a kernel needs at least one dtype")
-    return [Kernel(schema.name, backend, dtype, function, signature, **options) for dtype in keys]
+    name = schema.full_name
+    return [Kernel(name, backend, dtype, function, signature, **options) for dtype in keys]
 
 
 def _listed(values: Any) -> tuple[Any, ...]:

@@ -2,43 +2,65 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from ..core.errors import DeviceError, RegistrationError, nearest
+from ..core.float_mode import default_float_mode
 from ..core.forks import delaying_forks
-from . import table
-from .backend import INTERFACE, NAME_PATTERN, Backend
+from .backend import (
+    INTERFACE,
+    NAME_PATTERN,
+    Backend,
+    add_backend,
+    changes_table,
+    loaded,
+    remove_backend,
+)
 from .runtime import MOST_DEVICES
 
 ENTRY_POINT_GROUP = "opyard.backends"
 
 _built_in: dict[str, Callable[[], Any]] = {}
-_reserved: set[str] = set()
 
 
-def reserve_name(name: str) -> None:
-    """Keep plug-ins from taking a device's name."""
-    _reserved.add(name)
+@dataclass
+class Host:
+    """The default device: its name, and the back ends that it tries, ending in the reference."""
+
+    name: str = ""
+    backends: tuple[str, ...] = ()
+
+    @property
+    def reference(self) -> str:
+        return self.backends[-1]
+
+
+host = Host()
+
+
+def declare_host(name: str, backends: tuple[str, ...]) -> None:
+    """Name the default device, and the back ends that it tries in turn."""
+    host.name, host.backends = name, backends
 
 
 def declare_backend(name: str, load: Callable[[], Any]) -> None:
     """Promise a back end that `load` will give, as an entry point does."""
     _built_in[name] = load
-    reserve_name(name)
 
 
 def backend_names() -> list[str]:
     """Every back end that is loaded or could be, without importing any."""
     installed = sorted(filter(_is_free, _entry_points()))
-    return list(dict.fromkeys([*_built_in, *table.backends, *installed]))
+    return list(dict.fromkeys([*_built_in, *loaded, *installed]))
 
 
 def ignored_plugins() -> dict[str, str]:
     """The entry points that are never imported because of their names, with the reason."""
     return {
         f"{name} ({entry.value})": f"The plug-in {entry.value} is ignored: {name!r} "
-        + ("is built in" if name in _reserved else "can't name a device")
+        + ("is built in" if _is_reserved(name) else "can't name a device")
         for name, entries in _entry_points().items()
         for entry in entries
         if not _is_free(name)
@@ -51,28 +73,32 @@ def is_built_in(name: str) -> bool:
 
 def get_backend(name: str, heirs: tuple[str, ...] = ()) -> Backend:
     """The back end with this name, loaded if need be. Raises DeviceError with the cause."""
-    if backend := table.backends.get(name):
+    if backend := loaded.get(name):
         return backend
     load = _find_loader(name)
     try:
         # No lock is held here: the import may wait for a thread that is waiting for the table.
-        with delaying_forks():
+        with delaying_forks(), default_float_mode():
             backend = load()
         if not isinstance(backend, Backend):
             raise TypeError(f"its entry point must name an opyard.Backend, not {backend!r}")
         if backend.name != name:
             raise RegistrationError(f"its entry point names a back end called {backend.name!r}")
         check_backend_object(backend, heirs)
-        with table.changing():
-            if name not in table.backends:  # another thread may have got here first
-                table.add_backend(backend)
-            return table.backends[name]
+        return _add_unless_loaded(backend)
     except (Exception, SystemExit) as error:
         # Its module may have used its own name, and so registered itself, before it failed.
-        if partial := table.backends.get(name):
-            table.remove_backend(partial)
+        if partial := loaded.get(name):
+            remove_backend(partial)
         cause = f"{type(error).__name__}: {error}"
         raise DeviceError(f"The back end {name!r} failed to load: {cause}") from error
+
+
+@changes_table
+def _add_unless_loaded(backend: Backend) -> Backend:
+    if backend.name not in loaded:  # Another thread may have got here first.
+        add_backend(backend)
+    return loaded[backend.name]
 
 
 def check_backend_object(backend: Backend, heirs: tuple[str, ...] = ()) -> None:
@@ -112,8 +138,12 @@ def load_failure(name: str) -> DeviceError | None:
     return None
 
 
+def _is_reserved(name: str) -> bool:
+    return name in _built_in or name == host.name
+
+
 def _is_free(name: str) -> bool:
-    return name not in _reserved and re.fullmatch(NAME_PATTERN, name) is not None
+    return not _is_reserved(name) and re.fullmatch(NAME_PATTERN, name) is not None
 
 
 def _find_loader(name: str) -> Callable[[], Any]:

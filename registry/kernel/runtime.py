@@ -3,19 +3,26 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from ..core.spec import Array, Spec
+from ..core.spec import Array, Layout
+from ..op.schema import Attrs
+from .kernel import Kernel
 
 MOST_DEVICES = 1024
 
 
 class Operand(NamedTuple):
-    """One tensor of a launch, which fills its buffer in C order."""
+    """One tensor of a launch. It fills its buffer in C order, unless the kernel takes views.
+
+    A view begins `offset` bytes into its buffer, and has the strides of `spec`.
+    """
 
     name: str
     buffer: Any
-    spec: Spec
+    spec: Layout
+    offset: int = 0
 
 
 class Launch(NamedTuple):
@@ -24,6 +31,8 @@ class Launch(NamedTuple):
     `fill` is the kernel with its attributes bound. It takes one argument for each input and then
     each output, in whatever form the runtime and its kernels agree on. `check` is set only for a
     runtime that `checks_values`: it takes the inputs as NumPy arrays, and raises if one is wrong.
+    If the op works `in_place`, the outputs are the tensors that it changes, so it reads them too.
+    `attrs` are the call's canonical attributes. `kernel` is None if the launch only checks values.
     """
 
     op: str
@@ -31,6 +40,9 @@ class Launch(NamedTuple):
     inputs: tuple[Operand, ...]
     outputs: tuple[Operand, ...]
     check: Callable[..., None] | None = None
+    in_place: bool = False
+    kernel: Kernel | None = None
+    attrs: Attrs = MappingProxyType({})
 
 
 @dataclass(frozen=True)
@@ -52,6 +64,10 @@ class Runtime(ABC):
 
     # Whether `launch` runs `Launch.check`. If not, tensors such as scales are downloaded for it.
     checks_values = False
+    # Whether it has `copy_view`, and hands views to the kernels that are registered with `views`.
+    takes_views = False
+    # Whether it copes with a dropped target of `copy_out`, and reports failures at exit, by itself.
+    tracks_unfinished_work = False
 
     @abstractmethod
     def device_count(self) -> int:
@@ -83,6 +99,10 @@ class Runtime(ABC):
     @abstractmethod
     def copy(self, stream: Any, source: Any, target: Any) -> None:
         """Queue a copy between two buffers of one size on one device."""
+
+    def copy_view(self, stream: Any, source: Operand, target: Operand) -> None:
+        """Queue a copy between views of one shape and dtype, in two buffers on one device."""
+        raise NotImplementedError(f"{type(self).__name__} takes views, so it needs copy_view")
 
     @abstractmethod
     def launch(self, stream: Any, launch: Launch) -> None:

@@ -36,6 +36,8 @@ def read_signature(schema: OpSchema, function: Callable[..., Any]) -> KernelSign
         raise RegistrationError(
             f"{schema.name}: the kernel must take its tensors in the order ({', '.join(leading)})"
         )
+    if schema.in_place and "out" in parameters:
+        raise RegistrationError(f"{schema.name}: the op works in place, so its kernel has no out")
     by_keyword = [name for name in schema.tensors[positional:] if name in parameters]
     supplied = {*slots, *by_keyword, *schema.attrs, "out"}
     for name, p in parameters.items():
@@ -100,15 +102,13 @@ def bind(signature: KernelSignature, function: Any, call: Call) -> Callable[...,
     """The function with its attributes filled in, taking the tensors that are present."""
     attrs = {name: call.attrs[name] for name in signature.attrs}
     bound: Callable[..., Any] = partial(function, **attrs) if attrs else function
-    present = tuple(call.inputs)
-    if present == signature.tensors[: signature.positional] == signature.tensors:
+    count, names = signature.positional, call.schema.tensors
+    if tuple(call.inputs) == signature.tensors[:count] == signature.tensors:
         return bound
-    by_position = signature.tensors[: signature.positional]
-    by_keyword = signature.tensors[signature.positional :]
 
     def with_absent_tensors(*tensors: Any, **out: Any) -> Any:
-        values = dict(zip(present, tensors, strict=True))
-        keywords = {name: values.get(name) for name in by_keyword}
-        return bound(*map(values.get, by_position), **keywords, **out)
+        values = call.spread(tensors)
+        keywords = {name: values[names.index(name)] for name in signature.tensors[count:]}
+        return bound(*values[:count], **keywords, **out)
 
     return with_absent_tensors

@@ -1,8 +1,7 @@
 """From an op and the Specs of its arguments to a checked, canonical call."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..core.dtypes import DType
 from ..core.errors import KernelResultError, nearest
@@ -10,34 +9,40 @@ from ..core.spec import Array, Layout, Spec
 from .schema import REQUIRED, Attrs, Inferred, OpSchema
 
 
-@dataclass(frozen=True, eq=False)
-class Call:
-    """One call without its values. `tensors` has None for each absent optional tensor."""
+class Call(NamedTuple):
+    """One call without its values.
+
+    `tensors` are flat, with None for each absent optional tensor, and `inputs` holds those that
+    are present by name. `result_type` is the type of tuple that holds several outputs, or None.
+    """
 
     schema: OpSchema
     tensors: tuple[Layout | None, ...]
+    inputs: dict[str, Layout]
     attrs: Attrs
     outputs: tuple[Spec, ...]
-    result_type: Any  # None for a single output, else the type of tuple that holds them
+    result_type: Any
     checks: Mapping[str, Callable[[Array], None]]
 
     @property
-    def inputs(self) -> dict[str, Layout]:
-        """The tensors that are present, by name and in order."""
-        named = zip(self.schema.tensors, self.tensors, strict=True)
-        return {name: layout for name, layout in named if layout is not None}
-
-    @property
     def dtype(self) -> DType:
-        """The dtype that picks the kernel."""
-        return self.inputs[self.schema.key].dtype
+        """The dtype that picks the kernel. For a list it is that of the first entry."""
+        key = self.schema.key
+        if key is None:
+            return self.outputs[0].dtype
+        return self.inputs[f"{key}[0]" if key == self.schema.tensor_list else key].dtype
 
     @property
     def output_names(self) -> tuple[str, ...]:
-        if self.result_type is None:
-            return ("out",)
+        if self.schema.in_place or self.result_type is None:
+            return self.schema.in_place or ("out",)
         numbered = tuple(f"out{index}" for index in range(len(self.outputs)))
         return getattr(self.result_type, "_fields", numbered)
+
+    @property
+    def changed(self) -> list[int]:
+        """The positions among the inputs of the tensors that the op changes in place."""
+        return [self.schema.tensors.index(name) for name in self.schema.in_place]
 
     def pack(self, outputs: Sequence[Any]) -> Any:
         """The op's result, from one value per output."""
@@ -54,10 +59,19 @@ class Call:
             raise KernelResultError(f"{self.schema.name}: expected a tuple of ({names})")
         return tuple(result)
 
-    def spread(self, present: Sequence[Any]) -> list[Any]:
+    def spread(self, present: Sequence[Any]) -> Sequence[Any]:
         """One value per tensor parameter, from those of the tensors that are present."""
-        values = iter(present)
-        return [None if layout is None else next(values) for layout in self.tensors]
+        if len(present) < len(self.tensors):
+            values = iter(present)
+            present = [None if layout is None else next(values) for layout in self.tensors]
+        return self.schema.grouped(present)
+
+    def made_contiguous(self) -> "Call":
+        """The call as a kernel sees it once its inputs have been copied."""
+        if all(layout.contiguous for layout in self.inputs.values()):
+            return self
+        tensors = tuple(x and Layout(x.shape, x.dtype) for x in self.tensors)
+        return self._replace(tensors=tensors, inputs=_present(self.schema, tensors))
 
     def check_values(self, name: str, values: Array) -> None:
         """Run the op's check of one tensor's values."""
@@ -76,10 +90,11 @@ def name_the_op(error: Exception, name: str) -> None:
 
 def with_defaults(schema: OpSchema, given: Attrs) -> dict[str, Any]:
     """Every attribute of the op, as given or at its default."""
-    for name in given.keys() - schema.attrs.keys():
+    attrs = {**schema.attrs, **given}
+    if len(attrs) > len(schema.attrs):
+        name = next(name for name in given if name not in schema.attrs)
         hint = nearest(name, [*schema.attrs, *schema.tensors, "device", "out"])
         raise TypeError(f"{schema.name}: there is no argument {name!r}.{hint}")
-    attrs = {**schema.attrs, **given}
     for name, value in attrs.items():
         if value is REQUIRED:
             raise TypeError(f"{schema.name}: the keyword argument {name!r} is required")
@@ -87,27 +102,46 @@ def with_defaults(schema: OpSchema, given: Attrs) -> dict[str, Any]:
 
 
 def infer(schema: OpSchema, tensors: Sequence[Layout | None], given: Attrs) -> Call:
-    """Run the op's body, which raises if an argument is wrong."""
+    """Run the op's body on flat tensors. It raises if an argument is wrong."""
     attrs = with_defaults(schema, given)
     try:
-        inferred = schema.body(*tensors, **attrs)
+        result = schema.body(*schema.grouped(tensors), **attrs)
     except (TypeError, ValueError) as error:
         name_the_op(error, schema.name)
         raise
-    if not isinstance(inferred, Inferred):
-        inferred = Inferred(inferred)
-    several = isinstance(inferred.outputs, tuple)
-    outputs = inferred.outputs if several else (inferred.outputs,)
-    if not outputs or not all(isinstance(output, Spec) for output in outputs):
+    inputs, checks = _present(schema, tensors), {}
+    if isinstance(result, Inferred):
+        _require_own_names(schema, result)
+        attrs.update(result.attrs)
+        checks = {name: check for name, check in result.checks.items() if name in inputs}
+        result = result.outputs
+    result_type = type(result) if isinstance(result, tuple) else None
+    outputs = _plain_specs(schema, result if result_type else (result,))
+    if schema.in_place and outputs != tuple(inputs[name] for name in schema.in_place):
+        names = ", ".join(schema.in_place)
+        raise TypeError(f"{schema.name}: the op's body must return the Specs of ({names})")
+    return Call(schema, tuple(tensors), inputs, attrs, outputs, result_type, checks)
+
+
+def _present(schema: OpSchema, tensors: Sequence[Layout | None]) -> dict[str, Layout]:
+    named = zip(schema.tensor_names(len(tensors)), tensors, strict=True)
+    return {name: layout for name, layout in named if layout is not None}
+
+
+def _require_own_names(schema: OpSchema, inferred: Inferred) -> None:
+    unknown = [name for name in inferred.attrs if name not in schema.attrs]
+    unknown += [name for name in inferred.checks if name.partition("[")[0] not in schema.tensors]
+    if unknown:
+        raise TypeError(f"{schema.name}: Inferred names {unknown[0]!r}, which the op doesn't have")
+
+
+def _plain_specs(schema: OpSchema, outputs: Sequence[Any]) -> tuple[Spec, ...]:
+    """A body may return an input's Layout, whose strides must not pass to the output."""
+    specs = [
+        spec if type(spec) is Spec else Spec(spec.shape, spec.dtype)
+        for spec in outputs
+        if isinstance(spec, Spec)
+    ]
+    if not specs or len(specs) < len(outputs):
         raise TypeError(f"{schema.name}: the op's body must return a Spec or a tuple of Specs")
-    for name in (inferred.attrs.keys() - attrs.keys()) | (inferred.checks.keys() - schema.tensors):
-        raise TypeError(f"{schema.name}: Inferred names {name!r}, which the op doesn't have")
-    present = {name for name, spec in zip(schema.tensors, tensors, strict=True) if spec}
-    return Call(
-        schema,
-        tuple(tensors),
-        {**attrs, **inferred.attrs},
-        tuple(Spec(output.shape, output.dtype) for output in outputs),
-        type(inferred.outputs) if several else None,
-        {name: check for name, check in inferred.checks.items() if name in present},
-    )
+    return tuple(specs)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..core.errors import RegistrationError, nearest
 from ..core.functions import Function
-from .schema import schema_of
+from .catalog import schema_of
 
 Choices = Mapping[str, tuple[Any, ...]]
 
@@ -24,8 +24,13 @@ class Sampler:
     budget: int
 
 
-# By op and then by the function's name, so that a definition which is run again replaces itself.
+# By the op's full name and then the function's, so that a definition can replace itself.
 samplers: dict[str, dict[str, Sampler]] = {}
+
+
+def samplers_of(op: Any) -> list[Sampler]:
+    """The samplers that have been registered for an op."""
+    return list(samplers.get(schema_of(op).full_name, {}).values())
 
 
 def register_samples(
@@ -62,7 +67,8 @@ def register_samples(
             budget,
         )
         _refuse_unused_choices(schema.name, sampler, schema.attrs)
-        samplers.setdefault(schema.name, {})[f"{build.__module__}.{build.__qualname__}"] = sampler
+        by_function = samplers.setdefault(schema.full_name, {})
+        by_function[f"{build.__module__}.{build.__qualname__}"] = sampler
         return build
 
     return register

@@ -1,13 +1,14 @@
-"""What an op declares, and the catalog of ops."""
+"""What an op declares: its tensors, its attributes and the function that infers its outputs."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, TypeAlias, TypedDict, Unpack
 
 from ..core.dtypes import DType
-from ..core.errors import RegistrationError, UnknownOpError, nearest
+from ..core.errors import RegistrationError
 from ..core.spec import Array, Spec
+from .names import full_name_of, shortest_name
 
 # An ndarray, a DeviceArray, another library's CPU tensor, a number or a list. Which of them an op
 # returns depends on what it is given, so a narrower type would only force casts on callers.
@@ -25,6 +26,15 @@ class Placement(TypedDict, total=False):
     out: Any
 
 
+class OpOptions(TypedDict, total=False):
+    """The keywords that describe an op; see `define_op`."""
+
+    key: str | None
+    literals: LiteralRule | None
+    in_place: Sequence[str]
+    tensor_list: str | None
+
+
 @dataclass(frozen=True)
 class Inferred:
     """What an op's body returns when it has more to say than its outputs' Specs.
@@ -40,81 +50,96 @@ class Inferred:
 
 @dataclass(frozen=True, eq=False)
 class OpSchema:
-    """An op's name, arguments and inference. `attrs` maps names to defaults, or to REQUIRED."""
+    """An op's name, arguments and inference. `attrs` maps names to defaults, or to REQUIRED.
 
-    name: str
+    `key` is None for an op with no tensor. Inside a call, the entries of a `tensor_list` follow
+    the other tensors in one flat sequence.
+    """
+
+    full_name: str
     body: Callable[..., Any]
     tensors: tuple[str, ...]
     required_tensors: int
     attrs: Attrs
-    key: str
+    key: str | None
     literals: LiteralRule | None
+    in_place: tuple[str, ...]
+    tensor_list: str | None
+
+    @property
+    def name(self) -> str:
+        """The shortest name that means this op."""
+        return shortest_name(self.full_name)
+
+    def tensor_names(self, count: int) -> tuple[str, ...]:
+        """The names of a call's `count` flat tensors. A list's entries are `xs[0]` and so on."""
+        if self.tensor_list is None:
+            return self.tensors
+        entries = range(count - len(self.tensors) + 1)
+        return (*self.tensors[:-1], *(f"{self.tensor_list}[{index}]" for index in entries))
+
+    def grouped(self, flat: Sequence[Any]) -> Sequence[Any]:
+        """One value for each tensor parameter, from a call's flat tensors."""
+        if self.tensor_list is None:
+            return flat
+        start = len(self.tensors) - 1
+        return [*flat[:start], list(flat[start:])]
 
 
-def read_schema(
-    body: Callable[..., Any], key: str | None, literals: LiteralRule | None
-) -> OpSchema:
-    """The schema that a function's signature spells out."""
+def read_schema(body: Callable[..., Any], **options: Unpack[OpOptions]) -> OpSchema:
+    """The schema that a function's signature and the options of `define_op` spell out."""
     if not hasattr(body, "__name__"):
         raise TypeError(f"define_op takes a function, which gives the op its name, not {body!r}")
-    name = body.__name__
-    parameters = inspect.signature(body).parameters.values()
+    parameters = list(inspect.signature(body).parameters.values())
     tensors = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     required = [p.name for p in tensors if p.default is REQUIRED]
+    _check_parameters(body.__name__, parameters, optional=tensors[len(required) :])
+    if tensors and not required:
+        raise RegistrationError(f"{body.__name__}: the first tensor can't be optional")
+    in_place = options.get("in_place", ())
+    schema = OpSchema(
+        full_name=full_name_of(body),
+        body=body,
+        tensors=tuple(p.name for p in tensors),
+        required_tensors=len(required),
+        attrs={p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY},
+        key=options.get("key") or next(iter(required), None),
+        literals=options.get("literals"),
+        in_place=(in_place,) if isinstance(in_place, str) else tuple(in_place),
+        tensor_list=options.get("tensor_list"),
+    )
+    for option in options.keys() - OpOptions.__annotations__.keys():
+        raise TypeError(f"{schema.name}: define_op has no option {option!r}")
+    _check_options(schema, required)
+    return schema
+
+
+def _check_parameters(
+    name: str, parameters: Sequence[inspect.Parameter], optional: Sequence[inspect.Parameter]
+) -> None:
     for p in parameters:
         if p.name in Placement.__annotations__:
             raise RegistrationError(f"{name}: every op takes {p.name}= already; rename yours")
         if p.kind is p.VAR_POSITIONAL:
-            raise RegistrationError(f"{name}: name each tensor; *{p.name} is not supported")
-    for p in tensors[len(required) :]:
+            raise RegistrationError(
+                f"{name}: name each tensor; for *{p.name}, take a list and name it in tensor_list="
+            )
+    for p in optional:
         if p.default is not None:
             raise RegistrationError(
                 f"{name}: {p.name} is positional, so it is a tensor and can only default to "
                 "None. If it is an attribute, put it after a * in the signature."
             )
-    if not required:
-        raise RegistrationError(f"{name}: an op needs at least one required tensor")
-    if key is not None and key not in required:
-        raise RegistrationError(f"{name}: key={key!r} must be one of the tensors {required}")
-    attrs = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
-    names = tuple(p.name for p in tensors)
-    return OpSchema(name, body, names, len(required), attrs, key or names[0], literals)
 
 
-catalog: dict[str, Callable[..., Any]] = {}
-_loaders: list[Callable[[], object]] = []
-
-
-def declare_ops(load: Callable[[], object]) -> None:
-    """Promise ops that `load` will define. It is called whenever ops are looked up by name."""
-    _loaders.append(load)
-
-
-def _load_declared_ops() -> None:
-    for load in _loaders:
-        load()
-
-
-def get_op(op: Any) -> Callable[..., Any]:
-    """The op with this name; an op is returned as it is."""
-    if isinstance(getattr(op, "schema", None), OpSchema):
-        found: Callable[..., Any] = op
-        return found
-    if not isinstance(op, str):
-        raise TypeError(f"{op!r} is neither an op made by define_op nor the name of one")
-    _load_declared_ops()
-    if op not in catalog:
-        raise UnknownOpError(f"There is no op {op!r}.{nearest(op, catalog)}")
-    return catalog[op]
-
-
-def schema_of(op: Any) -> OpSchema:
-    """The schema of an op, given as the op or by name."""
-    schema: OpSchema = vars(get_op(op))["schema"]
-    return schema
-
-
-def op_names() -> list[str]:
-    """The names of all defined ops, sorted."""
-    _load_declared_ops()
-    return sorted(catalog)
+def _check_options(schema: OpSchema, required: list[str]) -> None:
+    name, listed = schema.name, schema.tensor_list
+    if schema.key not in (None, *required):
+        raise RegistrationError(f"{name}: key={schema.key!r} must be one of the tensors {required}")
+    if listed is not None and (listed not in required or listed != schema.tensors[-1]):
+        raise RegistrationError(f"{name}: tensor_list={listed!r} must be the last tensor")
+    single = [tensor for tensor in required if tensor != listed]
+    if list(schema.in_place) != [tensor for tensor in single if tensor in schema.in_place]:
+        raise RegistrationError(
+            f"{name}: in_place must name some of the tensors {single}, in order"
+        )

@@ -1,12 +1,9 @@
 """Host memory for results: aligned, and reused where the system would be slow to supply it."""
 
 import ctypes
-import weakref
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -16,22 +13,70 @@ from ..core.spec import Array, Spec
 # Vector stores that straddle cache lines are slow, and JAX only adopts memory on this boundary.
 _ALIGNMENT = 64
 # Below this, aligning would take longer than the op.
-_SMALLEST_ALIGNED_BYTES = 1 << 16
+SMALLEST_ALIGNED_BYTES = 1 << 16
 # malloc reuses smaller blocks by itself. Larger ones it returns to the system, which then takes
 # longer to supply and zero their pages again than most ops take to fill them.
 SMALLEST_KEPT_BYTES = 31 << 20
 _MOST_KEPT_BYTES = 257 << 20
 
-# Blocks whose results have died, the latest last. Finalisers add to it, so it takes no lock.
-_spare_blocks: deque[Array] = deque()
+
+class _SpareBlocks:
+    """Blocks whose results have died, by size. Finalisers add to it, so it takes no lock."""
+
+    def __init__(self) -> None:
+        self.by_size: dict[int, list[Array]] = {}
+        self.nbytes = 0
+
+    def take(self, size: int) -> Array | None:
+        with suppress(IndexError, KeyError):
+            block = self.by_size[size].pop()
+            self.nbytes -= size
+            return block
+        return None
+
+    def keep(self, block: Array) -> None:
+        if self.nbytes + block.size > _MOST_KEPT_BYTES:
+            for size in list(self.by_size):
+                while self.nbytes + block.size > _MOST_KEPT_BYTES and self.take(size) is not None:
+                    pass
+        self.nbytes += block.size
+        self.by_size.setdefault(block.size, []).append(block)
+
+    def clear(self) -> None:
+        self.by_size, self.nbytes = {}, 0
 
 
-def allocator(spec: Spec) -> Callable[[], Array]:
-    """A function that makes an uninitialised, C-contiguous array."""
-    shape, dtype, size = spec.shape, spec.dtype, spec.nbytes + _ALIGNMENT
-    if spec.nbytes < _SMALLEST_ALIGNED_BYTES:
+_spare = _SpareBlocks()
+
+
+class _Lease:
+    """A block of memory that is lent to one result, and is kept for another when that dies.
+
+    An array is made over it, so every view of that array keeps it alive.
+    """
+
+    __slots__ = ("__array_struct__", "_block", "_keep", "nbytes")
+
+    def __init__(self, block: Array) -> None:
+        self._keep, self._block = _spare.keep, block
+        self.__array_struct__, self.nbytes = block.__array_struct__, block.size
+
+    def __del__(self) -> None:
+        if hasattr(self, "nbytes"):  # Ctrl-C may have cut __init__ short.
+            self._keep(self._block)
+
+
+def allocator(spec: Spec, *, keep: bool = False) -> Callable[[], Array]:
+    """A function that makes an uninitialised, C-contiguous array.
+
+    The memory of a large one is reused after it dies. `keep` asks for that at smaller sizes too,
+    for a caller who makes so many at once that malloc would give them back to the system.
+    """
+    shape, dtype, nbytes = spec.shape, spec.dtype, spec.nbytes
+    if nbytes < SMALLEST_ALIGNED_BYTES:
         return partial(np.empty, shape, dtype)
-    obtain = _lease if size >= SMALLEST_KEPT_BYTES else partial(np.empty, dtype=np.uint8)
+    size = nbytes + _ALIGNMENT
+    obtain = _lease if keep or size >= SMALLEST_KEPT_BYTES else partial(np.empty, dtype=np.uint8)
     first_byte, address_of = ctypes.c_char.from_buffer, ctypes.addressof
 
     def allocate_aligned() -> Array:
@@ -41,45 +86,22 @@ def allocator(spec: Spec) -> Callable[[], Array]:
     return allocate_aligned
 
 
-def allocate_together(specs: Sequence[Spec]) -> list[Array]:
-    """Uninitialised arrays that lie in one block of memory, which lives as long as any of them."""
-    starts = [0, *accumulate(spec.nbytes + -spec.nbytes % _ALIGNMENT for spec in specs)]
-    block = allocator(Spec((starts.pop(),), np.uint8))()
-    pairs = zip(specs, starts, strict=True)
-    return [np.ndarray(spec.shape, spec.dtype, block, start) for spec, start in pairs]
+def is_leased(block: Array) -> bool:
+    """Whether this is the one array over a block that `allocator` has lent out."""
+    owner: Any = block.base
+    # NumPy holds the lease in a tuple, beside the capsule that describes it.
+    return type(owner) is tuple and type(owner[0]) is _Lease
 
 
 def release_memory() -> None:
     """Free the memory of dead results that is kept for reuse, which is 257 MiB at most."""
-    _spare_blocks.clear()
+    _spare.clear()
 
 
-def _lease(size: int) -> Any:
-    block = _spare_block(size)
+def _lease(size: int) -> Array:
+    block = _spare.take(size)
     if block is None:
         # What doesn't fit goes first, so that keeping blocks never adds to an op's peak.
         release_memory()
         block = np.empty(size, np.uint8)
-    if size > _MOST_KEPT_BYTES:
-        return block
-    # Views of an ndarray refer past it to its owner. They do keep any other kind of buffer alive.
-    lease = (ctypes.c_char * size).from_buffer(block)  # type: ignore[arg-type]
-    weakref.finalize(lease, _keep, block).atexit = False
-    return lease
-
-
-def _spare_block(size: int) -> Array | None:
-    with suppress(IndexError):  # another thread has taken the last
-        for _ in range(len(_spare_blocks)):
-            block = _spare_blocks.pop()
-            if block.size == size:
-                return block
-            _spare_blocks.appendleft(block)
-    return None
-
-
-def _keep(block: Array) -> None:
-    _spare_blocks.append(block)
-    with suppress(IndexError):
-        while sum(spare.size for spare in _spare_blocks.copy()) > _MOST_KEPT_BYTES:
-            _spare_blocks.popleft()
+    return block if size > _MOST_KEPT_BYTES else np.asarray(_Lease(block))

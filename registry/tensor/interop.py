@@ -1,13 +1,16 @@
 """Host arrays from and for other libraries, none of which is ever imported."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..core.dtypes import as_dtype, dtype_name, holds_numbers
 from ..core.errors import DeviceError
-from ..core.spec import Array
+from ..core.spec import Array, layout_of
+from ..core.strides import extent
 from .dlpack import Exported, has_type_code, import_tensor
+from .torch_tensors import borrow_torch, is_torch_type, note_torch_write
 
 # The DLDeviceTypes that the CPU can address: its own memory, and that pinned for CUDA or ROCm.
 _HOST_MEMORY = (1, 3, 11)
@@ -16,7 +19,7 @@ _HOST_MEMORY = (1, 3, 11)
 def as_host_array(value: Any, name: str) -> Array:
     """A plain ndarray in native byte order, sharing the value's memory where it can."""
     if is_foreign(value):
-        return _borrow(_resolved(value), name)
+        return host_array_reader(type(value))(value, name)
     # Asking np.ma would import it for everyone.
     if isinstance(value, np.ndarray) and hasattr(value, "mask"):
         raise TypeError(f"{name} is a masked array, whose mask would be lost; use .filled()")
@@ -29,11 +32,30 @@ def as_host_array(value: Any, name: str) -> Array:
     return array.byteswap().view(as_dtype(array.dtype))
 
 
-def as_target(value: Any, name: str) -> Array:
+def host_array_reader(kind: type) -> Callable[[Any, str], Array]:
+    """What `as_host_array` does with values of one type."""
+    if is_torch_type(kind):
+        return borrow_torch
+    return (
+        _borrow
+        if hasattr(kind, "__dlpack__") and not issubclass(kind, np.ndarray)
+        else as_host_array
+    )
+
+
+def borrow_for_writing(value: Any, name: str) -> Array:
     """An ndarray through which another library's tensor can be written, unless it is read-only."""
-    if _resolved(value) is not value:
+    if is_torch_type(type(value)) and (value.is_neg() or value.is_conj()):
         raise ValueError(f"{name} is a negated or conjugated view, which can't be written to")
-    return _borrow(value, name)
+    return as_host_array(value, name)
+
+
+def note_write(value: Any) -> None:
+    """Tell a tensor's library that it is being overwritten, so that autograd notices."""
+    if is_torch_type(type(value)):
+        note_torch_write(value)
+    elif hasattr(value, "_bump_inplace_version"):  # It is Paddle's.
+        value._bump_inplace_version()
 
 
 def is_foreign(value: Any) -> bool:
@@ -64,23 +86,25 @@ def to_dlpack(array: Any) -> Exported:
     return Exported(array)
 
 
-def _resolved(tensor: Any) -> Any:
-    """PyTorch negates and conjugates by setting a flag, which DLPack doesn't carry."""
-    flagged = hasattr(tensor, "is_neg") and (tensor.is_neg() or tensor.is_conj())
-    return tensor.resolve_conj().resolve_neg() if flagged else tensor
-
-
 def _borrow(tensor: Any, name: str) -> Array:
-    # PyTorch's attribute is twenty times quicker than the protocol's question.
-    if getattr(tensor, "is_cpu", None) is not True:
-        _require_host_memory(tensor, name)
+    _require_host_memory(tensor, name)
     dtype = getattr(tensor, "dtype", None)
     if isinstance(dtype, np.dtype) and not has_type_code(dtype):
         return _unpacked(tensor)
     try:
-        return import_tensor(tensor)
+        array = import_tensor(tensor)
+        _require_own_memory(tensor, array)
     except (BufferError, RuntimeError) as error:
         raise ValueError(f"{name} can't be shared with NumPy: {error}") from error
+    return array
+
+
+def _require_own_memory(tensor: Any, array: Array) -> None:
+    """Paddle can release a tensor's memory, and then still hands over null plus the offset."""
+    if array.size and hasattr(tensor, "_holder_size"):
+        covered = tensor._offset() + extent(layout_of(array))[1]
+        if not tensor._is_initialized() or covered > tensor._holder_size():
+            raise BufferError("it has no memory of its own")
 
 
 def _require_host_memory(tensor: Any, name: str) -> None:

@@ -1,6 +1,8 @@
 """Python numbers and lists as tensors."""
 
+import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import ml_dtypes
@@ -10,19 +12,28 @@ from ..core.dtypes import DType, dtype_name, holds_numbers
 from ..core.errors import HostAccessError
 from ..core.spec import Array
 
-PYTHON_LITERALS = (bool, int, float, complex, list, tuple, range)
+SEQUENCES = (list, tuple, range)
+PYTHON_LITERALS = (bool, int, float, complex, *SEQUENCES)
+# Up to here, a Python loop checks a list sooner than NumPy does.
+_FEW = 16
 
 
-def literal_array(value: Any, name: str, dtype: DType | None) -> Array:
-    """A number or a list as an array: of `dtype`, else of what NumPy makes of it."""
+def natural_array(value: Any, name: str) -> Array:
+    """A number or a list as an array of the dtype that NumPy gives it."""
     try:
-        natural = np.array(value)
+        array = np.array(value)
     except HostAccessError:
         raise
     except ValueError:
         raise ValueError(f"{name} is a ragged list") from None
-    if not holds_numbers(natural.dtype):
+    if not holds_numbers(array.dtype):
         raise TypeError(f"{name} must hold numbers that fit in 64 bits")
+    return array
+
+
+def literal_array(value: Any, name: str, dtype: DType | None) -> Array:
+    """A number or a list as an array: of `dtype`, else of what NumPy makes of it."""
+    natural = natural_array(value, name)
     if dtype is None or dtype == natural.dtype:
         return natural
     if natural.dtype.kind == "c" and dtype.kind != "c":
@@ -30,36 +41,52 @@ def literal_array(value: Any, name: str, dtype: DType | None) -> Array:
     with np.errstate(all="ignore"):
         converted = natural.astype(dtype)
         changed = converted != natural if _is_integer(dtype) else _overflowed(natural, dtype)
-    if np.any(changed):
+    if changed.any():
         raise ValueError(f"{name} holds {natural[changed].flat[0]}, not a {dtype_name(dtype)}")
     return converted
 
 
-def scalar_converter(kind: type, name: str, dtype: DType) -> Callable[[Any], Array]:
-    """`literal_array` for numbers of one type, quick for those that plainly fit the dtype."""
-    if issubclass(kind, np.generic):
-        return np.asarray
-    low: float = 0
-    high: float = 0
-    if dtype.kind == "f" and dtype.itemsize >= 4:
-        high = float(np.finfo(dtype).max) if kind is float else 2**53
-        low = -high
-    elif _is_integer(dtype) and kind is int:
-        low, high = ml_dtypes.iinfo(dtype).min, ml_dtypes.iinfo(dtype).max
+def literal_converter(name: str, dtype: DType) -> Callable[[Any], Array]:
+    """`literal_array` for one argument of a plan. It is quick if the values plainly fit the dtype.
+
+    Those are floats within the dtype's range, and integers that the dtype holds exactly.
+    """
+    kinds, low, high = _plain_range(dtype)
 
     def convert(value: Any) -> Array:
-        return np.array(value, dtype) if low <= value <= high else literal_array(value, name, dtype)
+        if type(value) is not np.ndarray:
+            fits = type(value) in kinds and low <= value <= high
+        elif value.size <= _FEW:
+            numbers = value.ravel().tolist()
+            fits = all(type(each) in kinds and low <= each <= high for each in numbers)
+        else:
+            fits = False
+        return np.array(value, dtype) if fits else literal_array(value, name, dtype)
 
     return convert
 
 
+def _plain_range(dtype: DType) -> tuple[tuple[type, ...], float, float]:
+    if dtype.kind == "f" and dtype.itemsize >= 4:
+        return (int, float), -(2**53), 2**53
+    if _is_integer(dtype):
+        return (int,), _integer_limits(dtype).min, _integer_limits(dtype).max
+    if dtype.kind == "b":
+        return (bool,), False, True
+    return (), math.nan, math.nan
+
+
+_integer_limits = cache(ml_dtypes.iinfo)
+
+
+@cache
 def _is_integer(dtype: DType) -> bool:
     return "int" in dtype.name
 
 
 def _overflowed(values: Array, dtype: DType) -> Any:
     if dtype.kind == "b":
-        return False
+        return np.False_
     # The largest value, as it is printed, lies a little above itself and rounds back down.
     limits = ml_dtypes.finfo(dtype)
     largest = float(limits.max) * (1 + float(limits.eps) / 4)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from ..core.dtypes import DType
 from ..core.spec import Spec
 from ..device.devices import Device
+from ..op.schema import Attrs
 
 
 @dataclass(kw_only=True)
@@ -32,9 +33,10 @@ class CallRecord(Span):
     dtype: DType
     inputs: tuple[Spec, ...]
     fallback: str | None
-    decomposed: bool
-    depth: int
+    decomposed: bool = False
+    depth: int = 0
     bytes_copied: int = 0
+    attrs: Attrs = field(default_factory=dict)
 
 
 @dataclass

@@ -5,13 +5,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
 
-from ..call.selection import Selection
-from ..core.acceleration import Plan
 from ..device.devices import Device
 from ..device.scope import Scope, current, entered
-from ..op.inference import Call
 from .records import CallRecord, CopyRecord
 from .trace_formats import chrome_trace, summary_table
 
@@ -63,27 +59,19 @@ def trace() -> Iterator[Trace]:
         _traces.reset(token)
 
 
-def traced(call: Call, device: Device, selection: Selection, plan: Plan) -> Plan:
-    """The plan, recorded each time that it runs."""
-    op, backend, dtype = call.schema.name, selection.backend, call.dtype
-    inputs, decomposed = tuple(call.inputs.values()), selection.kernel is None
-
-    def record_and_run(tensors: tuple[Any, ...], out: Any) -> Any:
-        outer = _running.get()
-        depth = outer.depth + 1 if outer else 0
-        record = CallRecord(
-            op, device, backend, dtype, inputs, selection.fallback, decomposed, depth
-        )
-        for log in _recording():
-            log.calls.append(record)
-        try:
-            _running.set(record)
-            return plan(tensors, out)
-        finally:
-            record.seconds = time.perf_counter() - record.start
-            _running.set(outer)
-
-    return record_and_run
+@contextmanager
+def recording(record: CallRecord) -> Iterator[None]:
+    """Put a call in the traces, with the time and the copies of the block that runs it."""
+    outer = _running.get()
+    record.depth = outer.depth + 1 if outer else 0
+    for log in _open_traces():
+        log.calls.append(record)
+    try:
+        _running.set(record)
+        yield
+    finally:
+        record.seconds = time.perf_counter() - record.start
+        _running.set(outer)
 
 
 @contextmanager
@@ -98,9 +86,9 @@ def copying(direction: str, device: Device, nbytes: int) -> Iterator[None]:
     record.seconds = time.perf_counter() - record.start
     if call:
         call.bytes_copied += nbytes
-    for log in _recording():
+    for log in _open_traces():
         log.copies.append(record)
 
 
-def _recording() -> list[Trace]:
+def _open_traces() -> list[Trace]:
     return [log for log in _traces.get() if log.recording]

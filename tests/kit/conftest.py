@@ -1,7 +1,7 @@
 import pytest
 
 import opyard as oy
-from opyard.registry.op import samples, schema
+from opyard.registry.call.definition import remove_op
 
 
 @pytest.fixture
@@ -23,7 +23,5 @@ def own_ops():
     """Withdraws the ops that a test defines."""
     before = set(oy.op_names())
     yield
-    for name in set(schema.catalog) - before:
-        oy.registry.kernel.table.remove_kernels(oy.kernels(op=name))
-        del schema.catalog[name]
-        samples.samplers.pop(name, None)
+    for name in set(oy.op_names()) - before:
+        remove_op(name.removeprefix("opyard::"))

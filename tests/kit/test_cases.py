@@ -6,7 +6,7 @@ import pytest
 import opyard as oy
 from opyard import testing
 from opyard.ops.formats import CAST_TARGETS, LOGICAL_INPUTS
-from opyard.registry.op.schema import schema_of
+from opyard.registry.op.catalog import schema_of
 from opyard.testing.layouts import LAYOUTS, guarded, laid_out
 from tests.processes import run_python
 

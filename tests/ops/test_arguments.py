@@ -9,8 +9,8 @@ import pytest
 import opyard as oy
 from opyard import ops
 from opyard.ops.formats import BFLOAT16, E2M1, E4M3FN, E8M0, FLOATS, largest
+from opyard.registry.op.catalog import schema_of
 from opyard.registry.op.inference import infer
-from opyard.registry.op.schema import schema_of
 from tests.ops import vectors
 from tests.ops.compare import f32, name_of
 

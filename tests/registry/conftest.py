@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 
 import opyard as oy
-from opyard.registry.call import planning
-from opyard.registry.kernel import table
-from opyard.registry.op import hooks, schema
+from opyard.registry.call import definition, fallbacks
 
 
 class Halves(NamedTuple):
@@ -18,13 +16,11 @@ class Halves(NamedTuple):
 def scratch_registry(monkeypatch):
     """Withdraws the ops that a test defined, and the defaults that it set."""
     before = set(oy.op_names())
-    monkeypatch.setattr(planning, "_warned", set())
+    monkeypatch.setattr(fallbacks, "_warned", set())
     yield
     oy.set_device()
-    table.remove_kernels(table.all_kernels(lambda kernel: kernel.op not in before))
-    for name in schema.catalog.keys() - before:
-        for each in (schema.catalog, hooks.decompositions, hooks.error_bounds):
-            each.pop(name, None)
+    for name in set(oy.op_names()) - before:
+        definition.remove_op(name.removeprefix("opyard::"))
 
 
 @pytest.fixture

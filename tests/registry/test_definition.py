@@ -72,8 +72,11 @@ def test_a_required_attribute_must_be_given(x):
 def takes_out(x, out=None): ...
 def takes_any_number(*xs): ...
 def has_a_positional_attribute(x, slope=0.1): ...
-def has_no_tensor(*, size): ...
-def logical_not(x): ...
+def has_only_an_optional_tensor(x=None): ...
+def leaky_again(x): ...
+
+
+leaky_again.__name__ = "leaky"
 
 
 @pytest.mark.parametrize(
@@ -82,10 +85,11 @@ def logical_not(x): ...
         (takes_out, "every op takes out= already"),
         (takes_any_number, "name each tensor"),
         (has_a_positional_attribute, r"put it after a \*"),
-        (has_no_tensor, "at least one required tensor"),
-        (logical_not, r"an op of this name is at .*logical.__init__\.py:\d+"),
+        (has_only_an_optional_tensor, "the first tensor can't be optional"),
+        (leaky_again, r"an op of this name is at .*conftest\.py:\d+"),
     ],
 )
+@pytest.mark.usefixtures("leaky")
 def test_bad_definitions_are_refused(body, message):
     with pytest.raises(oy.RegistrationError, match=message):
         oy.define_op(body)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import opyard as oy
-from opyard.registry.core.cache import PLANS_PER_OP
+from opyard.registry.core.cache import MOST_PLANS
 
 
 @pytest.fixture
@@ -50,10 +50,11 @@ def test_an_attribute_that_can_change_is_read_on_every_call(describe, x):
         assert describe(x, value=value).tobytes().decode() == repr(value)
 
 
-def test_the_cache_is_bounded(describe, inferences):
-    for size in [*range(PLANS_PER_OP + 1), 0]:
-        describe(np.empty(size, np.float32))
-    assert inferences.count((0,)) == 2
+def test_a_full_cache_evicts_one_old_plan_for_each_new_one(describe, inferences):
+    arrays = [np.empty(size, np.float32) for size in range(MOST_PLANS + 1)]
+    for array in arrays * 3:
+        describe(array)
+    assert len(arrays) < len(inferences) < len(arrays) + 30
 
 
 def test_a_change_to_the_table_reaches_calls_that_have_a_plan(leaky, x):

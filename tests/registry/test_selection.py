@@ -125,9 +125,9 @@ def test_a_decomposition_with_a_missing_part_falls_back_whole(cube, chip, x):
 
 
 def test_a_decomposition_whose_part_refuses_the_call_is_passed_over(cube):
-    oy.register_kernel(cube, "numpy", "int32", lambda x: x**3)
+    oy.register_kernel(cube, "numpy", "complex64", lambda x: x**3)
     with oy.use_device("sim:0", fallback="allow"), oy.trace() as log:
-        assert cube(np.int32(3)) == 27
+        assert cube(np.complex64(3)) == 27
     assert "is refused by multiply" in log.calls[0].fallback
 
 

@@ -10,20 +10,31 @@ from ..core.dtypes import as_dtype
 from ..core.errors import DeviceError, RegistrationError, user_frame
 from ..core.functions import Function
 from ..core.origin import has_same_origin
-from ..kernel import table
-from ..kernel.backend import Backend, backend_name
-from ..kernel.kernel import Kernel, KernelOptions, make_kernels
-from ..kernel.plugins import (
+from ..op.catalog import get_op, schema_of
+from .backend import (
+    Backend,
+    Registration,
+    add_backend,
+    add_kernels,
+    all_kernels,
+    backend_name,
+    changes_table,
+    kernels_of,
+    loaded,
+    refuse_duplicates,
+    remove_backend,
+    remove_kernels,
+)
+from .kernel import Kernel, KernelOptions, make_kernels
+from .plugins import (
     backend_names,
     check_backend_object,
     get_backend,
+    host,
     load_failure,
     working_backends,
 )
-from ..kernel.runtime import Runtime
-from ..kernel.table import Registration
-from ..op.schema import schema_of
-from .devices import host
+from .runtime import Runtime
 
 # The code that registered each kernel, to tell a second definition from a second run.
 _sites: WeakKeyDictionary[Kernel, CodeType] = WeakKeyDictionary()
@@ -59,36 +70,41 @@ def register_kernel(
     """Register a kernel: as a decorator, or with `function`, which returns a handle to undo it.
 
     The kernel takes the op's tensors, then the attributes that it implements. It returns its
-    result, or fills a parameter called `out`. A call that sets anything else is declined.
+    result, or fills a parameter called `out`, or for an in-place op changes its tensors. A call
+    that sets anything else is declined.
 
     - `limits` maps an attribute to its allowed values, or a tensor or output to allowed dtypes.
     - `supports(*specs, **attrs)` returns a reason to decline a call, or None.
     - A `staged` kernel gets Layouts and Specs once per plan, and returns the function that does
       the work, which takes the tensors that are present and then the outputs.
+    - With `views`, a kernel on a runtime that takes views gets them as they are, not as copies.
     - `tolerance` and `expected_failure` tell the conformance kit what to excuse.
     - `replace` covers a kernel that has the same key, until this one is undone.
     """
-    name, target = schema_of(op).name, _kernel_backend(backend)
+    op, target = get_op(op), _kernel_backend(backend)
 
     def register(function: Callable[..., Any]) -> Registration:
-        new = make_kernels(name, target, dtypes, function, **options)
-        site = user_frame()[0].f_code
-        with table.changing():
-            keys = {kernel.key for kernel in new}
-            rivals = table.all_kernels(lambda old: old.key in keys)
-            stale = [old for old in rivals if _is_earlier_run(old, function, site)]
-            if not replace:
-                table.refuse_duplicates(new, ignoring=stale)
-            registration = table.add_kernels(new, over_others=True)
-            table.remove_kernels(stale)
-            _sites.update(dict.fromkeys(new, site))
-        return registration
+        new = make_kernels(op, target, dtypes, function, **options)
+        return _add_own_kernels(new, user_frame()[0].f_code, replace)
 
     def decorate(function: Function) -> Function:
         register(function)
         return function
 
     return decorate if function is None else register(function)
+
+
+@changes_table
+def _add_own_kernels(new: list[Kernel], site: CodeType, replace: bool) -> Registration:
+    keys = {kernel.key for kernel in new}
+    rivals = all_kernels(lambda old: old.key in keys)
+    stale = [old for old in rivals if _is_earlier_run(old, new[0].function, site)]
+    if not replace:
+        refuse_duplicates(new, ignoring=stale)
+    registration = add_kernels(new, over_others=True)
+    remove_kernels(stale)
+    _sites.update(dict.fromkeys(new, site))
+    return registration
 
 
 def _kernel_backend(text: str) -> str:
@@ -132,16 +148,20 @@ def register_backend(
             f"There is a back end {backend.name!r} already; pass replace=True to start it afresh"
         )
     check_backend_object(backend)
-    with table.changing():
-        table.refuse_duplicates(backend.declared, ignoring=table.kernels_of(backend.name))
-        if replace and backend.name in table.backends:
-            table.remove_backend(table.backends[backend.name])
-        return table.add_backend(backend)
+    return _add_own_backend(backend, replace)
+
+
+@changes_table
+def _add_own_backend(backend: Backend, replace: bool) -> Registration:
+    refuse_duplicates(backend.declared, ignoring=kernels_of(backend.name))
+    if replace and backend.name in loaded:
+        remove_backend(loaded[backend.name])
+    return add_backend(backend)
 
 
 def kernels(op: Any = None, backend: str | None = None, dtype: Any = None) -> list[Kernel]:
     """The kernels that match, inherited ones included. Without `backend`, loads every plug-in."""
-    name = None if op is None else schema_of(op).name
+    name = None if op is None else schema_of(op).full_name
     wanted = None if dtype is None else as_dtype(dtype)
     if backend is None:
         backends = working_backends()
@@ -149,6 +169,6 @@ def kernels(op: Any = None, backend: str | None = None, dtype: Any = None) -> li
         backends = [each for each in host.backends if load_failure(each) is None]
     else:
         backends = [get_backend(backend_name(backend)).name]
-    found = [kernel for each in backends for kernel in table.kernels_of(each, name)]
+    found = [kernel for each in backends for kernel in kernels_of(each, name)]
     matching = [kernel for kernel in found if wanted is None or kernel.dtype == wanted]
     return sorted(matching, key=lambda kernel: kernel.op)

@@ -1,0 +1,124 @@
+"""The three ways to compute a call's results on a device: a launch, parts, or a fallback."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..core.cache import Plan
+from ..core.spec import Layout
+from ..device.arrays import DeviceArray, allocate, copy_on_device, operand_of, whole_copy
+from ..device.contexts import Context
+from ..device.streams import stream_for_work
+from ..kernel.kernel import Kernel
+from ..kernel.runtime import Launch
+from ..op.inference import Call
+from ..tensor.transfers import download, upload
+from .binding import decomposed, filler
+from .outputs import checked_results
+
+# From the inputs to one DeviceArray per output. It may fill the targets, if it is given any.
+# Without targets, an in-place op changes copies of its tensors.
+Step: TypeAlias = Callable[[Sequence[Any], Sequence[DeviceArray]], Sequence[DeviceArray]]
+
+
+def launching(call: Call, kernel: Kernel, context: Context, checked: Sequence[str]) -> Step:
+    """The step that queues a kernel. Views that it can't take are copied, in and out.
+
+    The runtime is asked to check the values of the tensors in `checked`.
+    """
+    runtime, op, changed = context.runtime, call.schema.name, call.changed
+    takes_views = kernel.views and runtime.takes_views
+    fill = filler(call if takes_views else call.made_contiguous(), kernel)
+    names = [name for name in call.inputs if name not in call.schema.in_place]
+    output_names = call.output_names
+    layouts = [Layout(spec.shape, spec.dtype) for spec in call.outputs]
+    check = _value_check(call, checked, names) if checked else None
+    details = check, bool(changed), kernel, call.attrs
+
+    def choose_outputs(inputs: Sequence[DeviceArray], targets: Sequence[DeviceArray]) -> list[Any]:
+        """The targets that the kernel can write to, and new arrays in place of the rest."""
+        taken, outputs = [x.allocation for x in inputs], []
+        for target, layout in zip(targets, layouts, strict=True):
+            is_usable = (takes_views or target.whole) and target.allocation not in taken
+            outputs.append(target if is_usable else allocate(context, layout))
+            taken.append(target.allocation)
+        return outputs
+
+    def step(arrays: Sequence[DeviceArray], targets: Sequence[DeviceArray]) -> list[DeviceArray]:
+        inputs = [x for k, x in enumerate(arrays) if k not in changed] if changed else arrays
+        if not takes_views:
+            inputs = [x if x.whole else whole_copy(x) for x in inputs]
+        if changed and targets:
+            # Copying an input is cheaper than copying the tensor that it lies in, twice.
+            buffers = [target.allocation for target in targets]
+            inputs = [whole_copy(x) if x.allocation in buffers else x for x in inputs]
+        if targets:
+            outputs = choose_outputs(inputs, targets)
+        else:
+            outputs = [allocate(context, layout) for layout in layouts]
+        for position, output in zip(changed, outputs, strict=False):
+            if output is not arrays[position]:
+                copy_on_device(arrays[position], output)
+        read, written = map(operand_of, names, inputs), map(operand_of, output_names, outputs)
+        runtime.launch(stream_for_work(context), Launch(op, fill, (*read,), (*written,), *details))
+        return outputs
+
+    return step
+
+
+def decomposing(call: Call, context: Context, checked: Sequence[str]) -> Step:
+    """The step that runs the op's decomposition on the device."""
+    decomposition, changed = decomposed(call, context.device), call.changed
+
+    check = _value_check(call, checked, checked)
+
+    def launch_check(arrays: Sequence[DeviceArray]) -> None:
+        named = dict(zip(call.inputs, arrays, strict=True))
+        whole = [x if x.whole else whole_copy(x) for x in map(named.__getitem__, checked)]
+        operands = tuple(map(operand_of, checked, whole))
+        launch = Launch(call.schema.name, check, operands, (), attrs=call.attrs)
+        context.runtime.launch(stream_for_work(context), launch)
+
+    def step(arrays: Sequence[DeviceArray], targets: Sequence[DeviceArray]) -> list[DeviceArray]:
+        if checked:
+            launch_check(arrays)
+        if not targets:
+            arrays = [whole_copy(x) if k in changed else x for k, x in enumerate(arrays)]
+        kinds = DeviceArray, np.ndarray
+        results = checked_results(call, decomposition(*arrays), "the decomposition", kinds)
+        taken = [x.allocation for x in arrays]
+        for index, result in enumerate(results):
+            if not (changed and result is arrays[changed[index]]):
+                results[index] = _in_own_buffer(result, context, taken)
+                taken.append(results[index].allocation)
+        return results
+
+    return step
+
+
+def _value_check(call: Call, checked: Sequence[str], names: Sequence[str]) -> Callable[..., None]:
+    """A function that takes the values of the tensors in `names`, and checks some of them."""
+
+    def check(*values: Any) -> None:
+        for name in checked:
+            call.check_values(name, values[names.index(name)])
+
+    return check
+
+
+def _in_own_buffer(result: Any, context: Context, taken: Sequence[Any]) -> DeviceArray:
+    """A decomposition may return a view, an input or a constant."""
+    if not isinstance(result, DeviceArray):
+        return upload(result, context)
+    return result if result.whole and result.allocation not in taken else whole_copy(result)
+
+
+def falling_back(call: Call, context: Context, plan: Plan) -> Step:
+    """The step that downloads the inputs, runs a plan on the host and uploads its results."""
+
+    def step(tensors: Sequence[Any], _targets: Sequence[DeviceArray]) -> list[DeviceArray]:
+        values = [download(x) if isinstance(x, DeviceArray) else x for x in tensors]
+        return [upload(result, context) for result in call.unpack(plan(tuple(values), None))]
+
+    return step
