@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import zip_longest
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from .formats import BFLOAT16, E1M2, E2M1, E4M3FN, E5M2, FLOATS, HIFLOAT8, INT8,
 from .layout import Shape
 
 Outputs = TypeVar("Outputs")
+Pair: TypeAlias = tuple[int, int]
 
 _CANN_DTYPES = {2: INT8, 34: HIFLOAT8, 35: E5M2, 36: E4M3FN, 40: E2M1, 41: E1M2}
 
@@ -193,3 +194,29 @@ def as_round_mode(value: Any, target: DType) -> str:
     if value is None:
         return modes[0]
     return as_choice(f"round_mode for {dtype_name(target)}", value, modes)
+
+
+def as_single_axis(value: Any, x: Spec) -> int:
+    """The attribute `axis` of an op along one axis. A 0-d tensor counts as one element."""
+    return as_axis("axis", value, x.shape or (1,))
+
+
+def as_integers(name: str, value: Any, least: int | None = None) -> tuple[int, ...]:
+    """A tuple or list of integers, such as a shape."""
+    if not isinstance(value, tuple | list):
+        raise TypeError(f"{name} must be a tuple of integers, not {value!r}")
+    if all(type(entry) is int for entry in value) and (
+        least is None or min(value, default=least) >= least
+    ):
+        return tuple(value)
+    return tuple(as_integer(f"each entry of {name}", entry, least) for entry in value)
+
+
+def as_pair(name: str, value: Any, least: int) -> Pair:
+    """An integer for the height and one for the width, or one integer for both."""
+    if is_integer(value):
+        return (as_integer(name, value, least),) * 2
+    numbers = as_integers(name, value, least)
+    if len(numbers) != 2:
+        raise ValueError(f"{name} must be an integer or two of them, not {value!r}")
+    return numbers[0], numbers[1]

@@ -1,11 +1,15 @@
 """The parts from which the error bounds of the model ops are made. All work in float64."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from ..registry import Array, DType
-from .formats import FLOAT_FORMATS, working_dtype
+from ..registry import Array, DType, register_error_bound
+from .formats import FLOAT_FORMATS, FLOATS, working_dtype
+
+# For each op that `register_formula` was given, its formula.
+FORMULAS: dict[Callable[..., Any], Callable[..., Array]] = {}
 
 
 @np.errstate(all="ignore")
@@ -37,10 +41,48 @@ def with_rounding(error: Any, exact: Any, dtype: DType) -> Array:
     return np.asarray(error + ulp(np.abs(exact) + error, dtype))
 
 
-def dot_error(magnitudes: Any, terms: int, dtype: DType) -> Array:
+def dot_error(magnitudes: Any, terms: Any, dtype: DType) -> Array:
     """The error of a sum of `terms` products whose magnitudes add up to `magnitudes`.
 
     It allows for any order of adding, and for products that are flushed to zero.
     """
     relative = 4 * np.sqrt(terms) * epsilon_of(dtype)
     return np.asarray(relative * magnitudes + terms * least_normal(dtype))
+
+
+def in_float64(tensors: Iterable[Array | None]) -> list[Any]:
+    """The tensors with every float among them widened. Masks and absent tensors stay as they are."""
+    return [x if x is None or x.dtype not in FLOATS else as_float64(x) for x in tensors]
+
+
+def register_formula(
+    op: Callable[..., Any], formula: Callable[..., Array], error: Callable[..., Any]
+) -> None:
+    """Declare the float64 formula of an op whose one result has its first tensor's dtype.
+
+    The NumPy kernel rounds the formula's result once. `error` gives what a kernel may lose before
+    that rounding. It takes the dtype, the formula's result, and then what the formula takes.
+    """
+
+    @np.errstate(all="ignore")
+    def bound(*tensors: Any, **attrs: Any) -> Array | None:
+        dtype, wide = tensors[0].dtype, in_float64(tensors)
+        if dtype not in FLOATS:
+            return None
+        exact = formula(*wide, **attrs)
+        return with_rounding(error(dtype, exact, *wide, **attrs), exact, dtype)
+
+    FORMULAS[op] = formula
+    register_error_bound(op)(bound)
+
+
+def register_sum_of_products(
+    op: Callable[..., Any], formula: Callable[..., Array], terms: Callable[..., int]
+) -> None:
+    """`register_formula` for an op that adds up products. `terms` counts them for one element."""
+
+    def error(dtype: DType, exact: Array, *tensors: Array | None, **attrs: Any) -> Array:
+        magnitudes = [None if x is None else np.abs(x) for x in tensors]
+        return dot_error(formula(*magnitudes, **attrs), terms(*tensors, **attrs), dtype)
+
+    register_formula(op, formula, error)

@@ -1,9 +1,11 @@
 """Every name that `opyard.ops` offers. It is imported when the first of them is used."""
 
 from . import weights
+from .activations import gelu, log_softmax, softmax
 from .affine import dequantize_affine, quantize_affine
 from .block import block_dequant, dynamic_block_quant, grouped_dynamic_block_quant
 from .clipping import clip_by_global_norm, clip_by_norm
+from .convolution import conv2d, conv2d_transpose, conv2d_weight_grad
 from .elementwise import cast, where
 from .elementwise.table import (
     abs,
@@ -54,6 +56,7 @@ from .elementwise.table import (
     tanh,
     trunc,
 )
+from .indexing import gather, put_along_axis, scatter, take_along_axis, wrap_index
 from .linear_quant import dequantize_linear, quantize_linear, quantize_linear_train
 from .microscaling import (
     dynamic_dual_level_mx_quant,
@@ -61,18 +64,35 @@ from .microscaling import (
     dynamic_mx_quant_with_dual_axis,
     mx_dequant,
 )
+from .movement import assign, concat, strided_copy, strided_update
+from .movement.filling import arange, full
+from .normalization import batch_norm, layer_norm, rms_norm
 from .nvfp4 import nvfp4_dequant, nvfp4_quant
+from .optimizers import adamw
+from .ordering import argmax, argmin, argsort, topk
+from .pooling import max_pool2d
 from .primitives import PRIMITIVES
-from .reductions import abs_max, reduce_sum
+from .products import linear, matmul
+from .products.attention import attention
+from .reductions import abs_max, cumsum, reduce_max, reduce_min, reduce_sum
 from .reductions.norms import squared_l2_norm, squared_l2_norm_grad
+from .reductions.statistics import moments, reduce_mean
 from .weights import *  # noqa: F403
 
 __all__ = [
     "PRIMITIVES",
     "abs",
     "abs_max",
+    "adamw",
     "add",
+    "arange",
+    "argmax",
+    "argmin",
+    "argsort",
+    "assign",
     "atan2",
+    "attention",
+    "batch_norm",
     "bitwise_and",
     "bitwise_not",
     "bitwise_or",
@@ -82,7 +102,12 @@ __all__ = [
     "ceil",
     "clip_by_global_norm",
     "clip_by_norm",
+    "concat",
+    "conv2d",
+    "conv2d_transpose",
+    "conv2d_weight_grad",
     "cos",
+    "cumsum",
     "dequantize_affine",
     "dequantize_linear",
     "divide",
@@ -97,20 +122,29 @@ __all__ = [
     "floor",
     "floor_divide",
     "fmod",
+    "full",
+    "gather",
+    "gelu",
     "greater_equal",
     "greater_than",
     "grouped_dynamic_block_quant",
     "isnan",
+    "layer_norm",
     "less_equal",
     "less_than",
+    "linear",
     "log",
     "log1p",
+    "log_softmax",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
+    "matmul",
+    "max_pool2d",
     "maximum",
     "minimum",
+    "moments",
     "multiply",
     "mx_dequant",
     "negative",
@@ -118,25 +152,37 @@ __all__ = [
     "nvfp4_dequant",
     "nvfp4_quant",
     "pow",
+    "put_along_axis",
     "quantize_affine",
     "quantize_linear",
     "quantize_linear_train",
     "reciprocal",
+    "reduce_max",
+    "reduce_mean",
+    "reduce_min",
     "reduce_sum",
     "relu",
     "remainder",
+    "rms_norm",
     "round",
     "rsqrt",
+    "scatter",
     "sigmoid",
     "sign",
     "silu",
     "sin",
+    "softmax",
     "sqrt",
     "squared_l2_norm",
     "squared_l2_norm_grad",
+    "strided_copy",
+    "strided_update",
     "subtract",
+    "take_along_axis",
     "tanh",
+    "topk",
     "trunc",
     "where",
+    "wrap_index",
 ]
 __all__ += weights.__all__
