@@ -51,7 +51,7 @@ def dot_error(magnitudes: Any, terms: Any, dtype: DType) -> Array:
 
 
 def in_float64(tensors: Iterable[Array | None]) -> list[Any]:
-    """The tensors with every float among them widened. Masks and absent tensors stay as they are."""
+    """The tensors with every float among them widened. The others stay as they are."""
     return [x if x is None or x.dtype not in FLOATS else as_float64(x) for x in tensors]
 
 

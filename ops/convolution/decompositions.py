@@ -1,4 +1,4 @@
-"""The convolutions as one `matmul` each, on a copy of the image that has a column for each window."""
+"""The convolutions as one `matmul` each, on a copy of the image with a column for each window."""
 
 from ...registry import Tensor, as_strided
 from ..arguments import Pair

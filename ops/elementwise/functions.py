@@ -41,7 +41,8 @@ def power(x: Array, y: Array) -> Array:
     """`x ** y`. An integer to a negative power is 0, unless it is 1 or -1."""
     if x.dtype.kind == "f":
         # NumPy takes a square root for a repeated exponent of 0.5, which differs at -inf and -0.
-        return np.asarray(np.power(x, y.copy()))
+        # Whether a signalling NaN spoils a result of 1 depends on the machine.
+        return np.where((x == 1) | (y == 0), 1, np.power(x, y.copy()))
     negative = y < 0
     return np.where(negative & (np.abs(x) != 1), 0, np.power(x, np.where(negative, y & 1, y)))
 

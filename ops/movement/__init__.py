@@ -48,7 +48,7 @@ def strided_copy(
     offset: int = 0,
     **_: Unpack[Placement],
 ) -> Tensor:
-    """A contiguous copy of a view: element `[i, j]` is `x[offset + i * strides[0] + j * strides[1]]`.
+    """A copy of a view: element `[i, j]` is `x[offset + i * strides[0] + j * strides[1]]`.
 
     Args:
         x: One dimension, of any dtype.

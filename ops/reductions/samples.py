@@ -1,4 +1,4 @@
-"""Cases for sums, norms and absolute maxima."""
+"""Cases for sums, norms, extremes and statistics."""
 
 import math
 from typing import Any
@@ -7,14 +7,16 @@ import numpy as np
 
 from ...registry import Array, DType, register_samples
 from ..arguments import as_axis
-from ..formats import FLOAT32, FLOAT64, FLOAT_FORMATS, INT8, working_dtype
+from ..formats import FLOAT32, FLOAT64, FLOAT_FORMATS, FLOATS, INT8, working_dtype
 from ..layout import Shape
 from ..sampling.grids import grid_of
+from ..sampling.layers import AXES, RANK_KINDS, ROW_KINDS, rankings, rows
 from ..sampling.peaks import one_in_each_block, peaked_blocks, whole_axes
-from ..sampling.shapes import LARGE
-from ..sampling.values import Rng, convert, mix
-from . import abs_max, reduce_sum
+from ..sampling.shapes import LARGE, LONG
+from ..sampling.values import Rng, convert, mix, sample_values
+from . import abs_max, cumsum, reduce_max, reduce_min, reduce_sum
 from .norms import squared_l2_norm
+from .statistics import moments, reduce_mean
 
 _AXES = {"axis": (None, -1, 0, 1, (0, 2), (1, -1), (1, 0), ()), "keepdims": (False, True)}
 _TERM_KINDS = ("positive", "signed", "equal", "spike", "huge", "tiny", "zeros", "nan", "inf")
@@ -71,7 +73,11 @@ def _terms(rng: Rng, dtype: DType, shape: Shape, axes: list[int], kind: str, pow
     budget=32,
 )
 def _sums(dtype: DType, rng: Rng, shape: Shape, kind: str, axis: Any) -> list[Array]:
-    return [_terms(rng, dtype, shape, _axes(axis, shape), kind, power=1)]
+    if dtype in FLOATS:
+        return [_terms(rng, dtype, shape, _axes(axis, shape), kind, power=1)]
+    if math.prod(shape) > 1 << 19:
+        raise ValueError("a sum of integers does not drift")
+    return [sample_values(rng, dtype, shape)]
 
 
 @register_samples(
@@ -104,3 +110,30 @@ def _squares(dtype: DType, rng: Rng, shape: Shape, kind: str) -> list[Array]:
 )
 def _maxima(dtype: DType, rng: Rng, shape: Shape, kind: str, axis: Any) -> list[Array]:
     return [peaked_blocks(rng, dtype, whole_axes(shape, _axes(axis, shape)), kind, grid_of(INT8))]
+
+
+def _extremes(dtype: DType, rng: Rng, shape: Shape, kind: str) -> list[Array]:
+    return [rankings(rng, dtype, shape, kind)]
+
+
+_LONG_ROWS = [{"shape": shape, "axis": axis} for shape in LONG for axis in (-1, 0)]
+
+for _op in (reduce_max, reduce_min):
+    register_samples(_op, settings=_AXES, values={"kind": RANK_KINDS}, large=_LONG_ROWS)(_extremes)
+
+register_samples(reduce_mean, settings=_AXES, values={"kind": _TERM_KINDS}, large=_LONG_ROWS)(_sums)
+
+
+@register_samples(moments, settings=_AXES, values={"kind": ROW_KINDS}, large=_LONG_ROWS)
+def _spreads(dtype: DType, rng: Rng, shape: Shape, kind: str) -> list[Array]:
+    return [rows(rng, dtype, shape, kind)]
+
+
+@register_samples(
+    cumsum,
+    settings={"axis": AXES},
+    values={"kind": ("signed", "positive", "tiny", "zeros", "nan", "inf")},
+    large=[{**each, "kind": "signed"} for each in _LONG_ROWS],
+)
+def _running_sums(dtype: DType, rng: Rng, shape: Shape, kind: str) -> list[Array]:
+    return _sums(dtype, rng, shape, kind, axis=None)

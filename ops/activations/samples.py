@@ -1,0 +1,33 @@
+"""Cases for `gelu` and the softmaxes."""
+
+import numpy as np
+
+from ...registry import Array, DType, register_samples
+from ..layout import Shape
+from ..sampling.layers import AXES, ROW_KINDS, rows
+from ..sampling.shapes import LONG
+from ..sampling.values import VALUE_KINDS, Rng, sample_values, sometimes
+from . import gelu, log_softmax, softmax
+
+
+@register_samples(
+    gelu, settings={"approximate": (False, True)}, values={"kind": VALUE_KINDS}, large=LONG
+)
+def _any_values(dtype: DType, rng: Rng, shape: Shape, kind: str) -> list[Array]:
+    return [sample_values(rng, dtype, shape, kind)]
+
+
+def _scores(dtype: DType, rng: Rng, shape: Shape, kind: str) -> list[Array]:
+    x = rows(rng, dtype, shape, kind)
+    if kind == "masked":
+        x[sometimes(rng, shape, 2)] = -np.inf
+    return [x]
+
+
+for _op in (softmax, log_softmax):
+    register_samples(
+        _op,
+        settings={"axis": AXES},
+        values={"kind": (*ROW_KINDS, "masked")},
+        large=[{"shape": shape, "axis": axis} for shape in LONG for axis in (-1, 0)],
+    )(_scores)
