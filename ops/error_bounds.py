@@ -1,12 +1,13 @@
 """The parts from which the error bounds of the model ops are made. All work in float64."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..registry import Array, DType, register_error_bound
-from .formats import FLOAT_FORMATS, FLOATS, working_dtype
+from .formats import BFLOAT16, FLOAT_FORMATS, FLOATS, working_dtype
 
 # For each op that `register_formula` was given, its formula.
 FORMULAS: dict[Callable[..., Any], Callable[..., Array]] = {}
@@ -50,6 +51,20 @@ def dot_error(magnitudes: Any, terms: Any, dtype: DType) -> Array:
     return np.asarray(relative * magnitudes + terms * least_normal(dtype))
 
 
+def product_error(
+    formula: Callable[..., Array], tensors: Iterable[Array | None], terms: int, dtype: DType
+) -> Array:
+    """The `dot_error` of a formula that adds up products of its tensors' elements."""
+    sizes = [None if x is None else np.abs(x) for x in tensors]
+    magnitudes = formula(*sizes)
+    error = dot_error(magnitudes, terms, dtype)
+    if dtype != BFLOAT16:
+        return error
+    # The instructions that multiply bfloat16 read a subnormal number as zero.
+    flushed = [None if x is None else np.where(x < least_normal(dtype), 0, x) for x in sizes]
+    return np.asarray(error + (magnitudes - formula(*flushed)))
+
+
 def in_float64(tensors: Iterable[Array | None]) -> list[Any]:
     """The tensors with every float among them widened. The others stay as they are."""
     return [x if x is None or x.dtype not in FLOATS else as_float64(x) for x in tensors]
@@ -82,7 +97,6 @@ def register_sum_of_products(
     """`register_formula` for an op that adds up products. `terms` counts them for one element."""
 
     def error(dtype: DType, exact: Array, *tensors: Array | None, **attrs: Any) -> Array:
-        magnitudes = [None if x is None else np.abs(x) for x in tensors]
-        return dot_error(formula(*magnitudes, **attrs), terms(*tensors, **attrs), dtype)
+        return product_error(partial(formula, **attrs), tensors, terms(*tensors, **attrs), dtype)
 
     register_formula(op, formula, error)

@@ -22,7 +22,7 @@ from ..arguments import (
 from ..elementwise.conversion import in_dtype, widened
 from ..elementwise.selection import where
 from ..elementwise.table import add, equal, less_than, multiply
-from ..error_bounds import dot_error, epsilon_of, least_normal, register_formula, ulp
+from ..error_bounds import epsilon_of, least_normal, product_error, register_formula, ulp
 from ..formats import BOOL, FLOAT32, FLOAT_FORMATS, largest
 from ..layout import Shape
 from ..movement.filling import arange, full
@@ -139,14 +139,14 @@ def _attention_error(
     query, key, value, mask = tensors
     scores = _scores(query, key, mask, scale, causal)
     weights = _weights(scores, mask)
-    magnitudes = _product(np.abs(query), np.abs(key).mT) * abs(scale)
-    shift = dot_error(magnitudes, query.shape[-1] + 1, dtype) + epsilon_of(dtype) * np.abs(scores)
+    shift = product_error(_product, (query, key.mT), query.shape[-1] + 1, dtype) * abs(scale)
+    shift += epsilon_of(dtype) * np.abs(scores)
     # An error in a score is a relative error in its weight, and in the sum that divides them all.
     moved = np.where(weights > 0, weights * (shift + softmax_relative_error(dtype, scores, -1)), 0)
     moved += weights * moved.sum(-1, keepdims=True)
     # A kernel may round the weights to the tensors' dtype before the second product.
     moved += weights * ulp(1.0, dtype) + FLOAT_FORMATS[dtype].smallest + least_normal(dtype)
-    return _product(moved, np.abs(value))
+    return _product(moved, np.abs(value)) + key.shape[-2] * least_normal(dtype)
 
 
 register_formula(attention, _attention, _attention_error)
