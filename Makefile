@@ -7,6 +7,9 @@ ARGS ?=
 # How many processes run the tests. With 0 they run in pytest's own, as a debugger needs.
 WORKERS ?= auto
 
+# The tests start hundreds of processes, each of which would compile every module that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := $(VENV)/bin
 # The tests that need PyTorch and other large packages share this environment.
 FRAMEWORKS := .venv-frameworks

@@ -20,7 +20,10 @@ def read_call(
     read_tensor: TensorReader,
     is_file: Callable[[str], bool] = lambda _: False,
 ) -> dict[str, Any]:
-    """The op's keyword arguments. Tensors without a name fill the parameters that are left."""
+    """The op's keyword arguments.
+
+    Tensors without a name fill the parameters that are left, and the last of them join a list.
+    """
     keywords: dict[str, Any] = {}
     unnamed = []
 
@@ -31,9 +34,12 @@ def read_call(
                 f"{schema.name} has no argument {name!r}; it takes {', '.join(known)}."
                 f"{nearest(name, known)}"
             )
-        if name in keywords:
+        if name == schema.tensor_list:
+            keywords.setdefault(name, []).append(value)
+        elif name in keywords:
             raise ValueError(f"{schema.name}: {name} is given twice")
-        keywords[name] = value
+        else:
+            keywords[name] = value
 
     for word in words:
         name, equals, text = word.partition("=")
@@ -52,12 +58,21 @@ def read_call(
             unnamed.append(tensor)
 
     free = [name for name in schema.tensors if name not in keywords]
-    if len(unnamed) > len(free):
-        raise ValueError(
-            f"too many tensors: {schema.name} takes {', '.join(schema.tensors)}, "
-            "and an attribute is written NAME=VALUE"
-        )
-    return {**keywords, **dict(zip(free, unnamed, strict=False))}
+    return {**keywords, **_bind_unnamed(schema, free, unnamed)}
+
+
+def _bind_unnamed(schema: OpSchema, free: list[str], tensors: list[Any]) -> dict[str, Any]:
+    if (listed := schema.tensor_list) in free:
+        start = len(free) - 1
+        return {**dict(zip(free[:start], tensors, strict=False)), free[-1]: tensors[start:]}
+    if len(tensors) <= len(free):
+        return dict(zip(free, tensors, strict=False))
+    if listed is not None:
+        raise ValueError(f"{schema.name}: give a list's tensors all with {listed}= or all without")
+    raise ValueError(
+        f"too many tensors: {schema.name} takes {', '.join(schema.tensors) or 'no tensor'}, "
+        "and an attribute is written NAME=VALUE"
+    )
 
 
 def read_value(text: str) -> Any:

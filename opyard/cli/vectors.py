@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..registry import Array, Kernel, as_device, dtype_name
+from ..registry import Array, Kernel, as_device, default_float_mode, dtype_name
 from ..registry.kernel.plugins import host
 from ..registry.op.hooks import error_bound_of
 from ..testing import Case, cases_for
@@ -78,6 +78,7 @@ def _export(kernel: Kernel, folder: Path, options: Namespace) -> Iterator[dict[s
         yield {"name": name, "dtype": kernel.dtype, "attrs": case.call.attrs, **files}
 
 
+@default_float_mode()
 def _bounds(case: Case) -> Mapping[str, Array]:
     """The absolute error allowed in each element of the outputs that need not match exactly."""
     call = case.call
