@@ -20,7 +20,6 @@ from ..loops import Elements, Recipe
 from ..nests import (
     LONG_RECIPE,
     as_bits,
-    copy_into,
     elementwise,
     from_number,
     greater_or_nan,
@@ -129,6 +128,11 @@ for _row in ROWS.values():
         kernel(getattr(ops, _row.name), _row.dtypes)(_kernel_of(_row))
 
 
+@kernel(ops.gelu, FLOATS)
+def gelu(x: Layout, *, approximate: bool, out: Spec) -> Run:
+    return arithmetic("gelu_by_tanh" if approximate else "gelu", x, out=out)
+
+
 @kernel(ops.squared_l2_norm_grad, FLOATS)
 def squared_l2_norm_grad(x: Layout, out_grad: Layout, *, out: Spec) -> Run:
     return arithmetic("doubled_product", x, Layout((), out_grad.dtype), out=out)
@@ -144,7 +148,3 @@ class Choose(Recipe):
 @kernel(ops.where, MODEL_DTYPES)
 def choose(condition: Layout, x: Layout, y: Layout, *, out: Spec) -> Run:
     return elementwise(Choose(), [condition, as_bits(x), as_bits(y)], as_bits(out))
-
-
-def copy(x: Layout) -> Run:
-    return copy_into(x, Layout(x.shape, x.dtype))

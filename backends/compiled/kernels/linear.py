@@ -44,8 +44,8 @@ from ..formats.integers import attempt_small_integers, encode_integers, round_ev
 from ..formats.stored import working_kind
 from ..loops import ONE_BLOCK, Blocks, Elements, Grid, Peak, Recipe, block_result, tiled
 from .dequantize import Dequantize
-from .elementwise import copy
 from .grids import per_block_if_given, with_given_scales
+from .movement import copy
 from .quantize import given_scale, shifted_input
 from .reductions import reduction
 

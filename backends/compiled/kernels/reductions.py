@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from ..formats.encode import Encoding, encode
 from ..loops import Blocks, Peak, Recipe, Sum, block_result, source, tiled
 from ..loops.measures import Measure
 from ..loops.tiling import NARROW_ROW, ROWS_FOLDED
+from ..nests.reducing import ReductionAxis, in_fewest_axes, reduction_axes
 from .grids import along_axis
 
 # These two bound the additions that follow one another, and so the error of a float64 sum.
@@ -47,40 +47,20 @@ class Total(Recipe):
         return {}
 
 
-class _Axis(NamedTuple):
-    size: int
-    stride: int
-    reduced: bool
-
-
 def reduction(measure: Measure, x: Layout, axes: tuple[int, ...], dtype: DType) -> Run:
     """A function of `x` and a contiguous output of this dtype."""
     if x.size == 0:
         return lambda _, out: out.fill(0)
-    listed = [_Axis(x.shape[k], x.strides[k], k in axes) for k in range(x.ndim) if x.shape[k] > 1]
+    listed = reduction_axes(x, axes)
     # An axis that is only broadcast need not be walked, however long it is.
     copies = math.prod(axis.size for axis in listed if axis.reduced and axis.stride == 0)
     walked = [axis for axis in listed if axis.stride or not axis.reduced]
-    return _passes(measure, _merged(_in_memory_order(walked)), x.dtype, dtype, copies)
+    return _passes(measure, in_fewest_axes(walked), x.dtype, dtype, copies)
 
 
-def _in_memory_order(axes: list[_Axis]) -> list[_Axis]:
-    """Sort by stride, except that the axes that are kept must keep their order."""
-    kept = iter([axis for axis in axes if not axis.reduced])
-    by_stride = sorted(axes, key=lambda axis: -abs(axis.stride))
-    return [axis if axis.reduced else next(kept) for axis in by_stride]
-
-
-def _merged(axes: list[_Axis]) -> list[_Axis]:
-    merged: list[_Axis] = []
-    for axis in axes:
-        if merged and merged[-1][1:] == (axis.size * axis.stride, axis.reduced):
-            axis = axis._replace(size=merged.pop().size * axis.size)
-        merged.append(axis)
-    return merged if any(axis.reduced for axis in merged) else [*merged, _Axis(1, 0, True)]
-
-
-def _passes(measure: Measure, axes: list[_Axis], given: DType, wanted: DType, copies: int) -> Run:
+def _passes(
+    measure: Measure, axes: list[ReductionAxis], given: DType, wanted: DType, copies: int
+) -> Run:
     """Shorten the longest reduced axis, and then reduce what that leaves."""
     x = Layout([axis.size for axis in axes], given, [axis.stride for axis in axes])
     longest = max((k for k, axis in enumerate(axes) if axis.reduced), key=lambda k: x.shape[k])

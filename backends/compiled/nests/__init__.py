@@ -5,9 +5,9 @@ a task for the threads. A task usually handles a *line*, which is the elements a
 a line is walked in *spans* of as many elements as a vector holds.
 """
 
-from .elementwise import LONG_RECIPE, copy_into, elementwise
+from .elementwise import LONG_RECIPE, add_into, copy_into, elementwise
 from .lines import Accumulator, Lines, Place
-from .nest import axes_of, do_nothing, float_words
+from .nest import axes_of, do_nothing, float_words, with_inner_axes
 from .numbers import as_bits, from_number, greater_or_nan, lesser_or_nan, to_number
 from .planning import along_axis, along_rows
 
@@ -16,6 +16,7 @@ __all__ = [
     "Accumulator",
     "Lines",
     "Place",
+    "add_into",
     "along_axis",
     "along_rows",
     "as_bits",
@@ -28,4 +29,5 @@ __all__ = [
     "greater_or_nan",
     "lesser_or_nan",
     "to_number",
+    "with_inner_axes",
 ]

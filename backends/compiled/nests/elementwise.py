@@ -66,6 +66,17 @@ def copy_into(x: Layout, target: Layout, *, in_order: bool = False) -> Run:
     return along_rows(EachElement(Recipe()), [x, target], axes, in_order=in_order)
 
 
+@dataclass(frozen=True)
+class AddInto:
+    def emit(self, lines: Lines) -> None:
+        lines.each(lambda place: place.write(1, place.read(1) + place.read(0)))
+
+
+def add_into(x: Layout, target: Layout) -> Run:
+    """Add floats to a target of their dtype, to whose shape they broadcast."""
+    return along_rows(AddInto(), [x, target], axes_of([x, target], target.shape))
+
+
 def _suits_tiles(size: int, axes: Sequence[Axis], inputs: Sequence[Layout]) -> bool:
     if size < _AWKWARD_JOB or len(axes) > _TILED_AXES:
         return False

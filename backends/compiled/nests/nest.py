@@ -161,3 +161,8 @@ def broadcast_strides(layout: Layout, rank: int) -> list[int]:
         0 if size == 1 else step for size, step in zip(layout.shape, layout.strides, strict=True)
     ]
     return [0] * (rank - len(own)) + own
+
+
+def with_inner_axes(layout: Layout, count: int) -> Layout:
+    """The array with further axes of one element, so that it broadcasts along outer axes."""
+    return Layout((*layout.shape, *[1] * count), layout.dtype, (*layout.strides, *[0] * count))

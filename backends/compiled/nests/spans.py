@@ -1,28 +1,25 @@
 """Loads and stores of a vector's worth of elements, which may be strided or fewer than fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from ..codegen.control import WIDE, for_range, if_else, if_then
 from ..codegen.cpu import CPU
-from ..codegen.function import builder
-from ..codegen.memory import CHECKS_BOUNDS, Memory, scratch
+from ..codegen.memory import Memory, scratch
 from ..codegen.values import (
     I32,
-    VOID,
     Index,
     Number,
     Value,
-    call,
     constant,
     lane_numbers,
     minimum,
-    vector,
     where,
-    width,
     word,
 )
+from ..loops.gather import every_other
 
 # The lanes of the vectors that finish a line.
 NARROW = WIDE // 4
@@ -33,13 +30,16 @@ class Spacing(IntEnum):
 
     ADJACENT = 0
     REPEATED = 1
-    STRIDED = 2
+    ALTERNATE = 2  # every other element
+    STRIDED = 3
 
 
 def spacing_of(stride: int, itemsize: int) -> Spacing:
-    return (
-        Spacing.ADJACENT if stride == itemsize else Spacing.STRIDED if stride else Spacing.REPEATED
-    )
+    if stride == itemsize:
+        return Spacing.ADJACENT
+    if stride == 2 * itemsize:
+        return Spacing.ALTERNATE
+    return Spacing.STRIDED if stride else Spacing.REPEATED
 
 
 @dataclass(frozen=True)
@@ -69,20 +69,26 @@ class Span:
 
     def keep(self, values: Value, others: Number) -> Value:
         """The values, with `others` in the lanes that hold no element."""
-        return values if self.count is None else where(self._mask(), values, others)
+        if self.count is None:
+            return values
+        return where(lane_numbers(I32, self.lanes) < self.count.to(I32), values, others)
 
     def load(self, cursor: Cursor) -> Value:
         """The elements. Lanes that hold none are zero, unless the element is repeated."""
         if cursor.spacing is Spacing.REPEATED:
             return cursor.memory.load().repeat(self.lanes)
         first = cursor.element(self.start)
-        if cursor.spacing is Spacing.STRIDED and self.lanes > 1:
+        if cursor.spacing is Spacing.ALTERNATE and self.count is None:
+            return every_other(first, word(0), self.lanes)
+        if cursor.spacing is Spacing.ALTERNATE and self.lanes < WIDE and _has_masks(first):
+            with_gaps = first.load_first(0, 2 * self.lanes, word(2 * self._elements - 1), 0)
+            return with_gaps.pick(range(0, with_gaps.lanes, 2))
+        if cursor.spacing is not Spacing.ADJACENT and self.lanes > 1:
             return self._load_by_lane(cursor)
         if self.count is None:
             return first.load(0, self.lanes)
         if _has_masks(first):
-            zeros = constant(0, first.kind, self.lanes)
-            return self._masked("load", first, zeros)
+            return first.load_first(0, self.lanes, self.count, 0)
         is_full = self.count.equals(self.lanes)
         return if_else(
             is_full, lambda: first.load(0, self.lanes), lambda: self._load_by_lane(cursor)
@@ -95,29 +101,12 @@ class Span:
         elif self.count is None:
             first.store(0, values)
         elif _has_masks(first):
-            self._masked("store", first, values)
+            first.store_first(0, values, self.count)
         else:
             with if_then(self.count.equals(self.lanes)):
                 first.store(0, values)
             with if_then(self.count < self.lanes):
                 self._store_by_lane(cursor, values)
-
-    def _mask(self) -> Value:
-        assert self.count is not None
-        return lane_numbers(I32, self.lanes) < self.count.to(I32)
-
-    def _masked(self, action: str, first: Memory, values: Value) -> Value:
-        assert self.count is not None
-        if CHECKS_BOUNDS:
-            first.load(0), first.load(self.count - 1)
-        whole = vector(first.kind, self.lanes)
-        pointer = Value(builder().bitcast(first.pointer(0), whole.as_pointer()))
-        letter = "f" if values.is_float else "i"
-        name = f"llvm.masked.{action}.v{self.lanes}{letter}{width(first.kind)}.p0"
-        access = (pointer, constant(1, I32), self._mask())
-        if action == "load":
-            return call(name, whole, *access, values)
-        return call(name, VOID, values, *access)
 
     def _load_by_lane(self, cursor: Cursor) -> Value:
         buffer = scratch(cursor.memory.kind, self.lanes)
@@ -154,5 +143,12 @@ def each_span(length: Value, visit: Callable[[Span], None], lanes: int = WIDE) -
         with for_range(0, done, lanes) as start:
             visit(Span(start, lanes))
     if lanes > 1:
-        with for_range(done, length, NARROW) as start:
-            visit(Span(start, NARROW, minimum(length - start, NARROW)))
+        with each_partial_span(length, NARROW, done) as span:
+            visit(span)
+
+
+@contextmanager
+def each_partial_span(length: Value, lanes: int, first: Index = 0) -> Iterator[Span]:
+    """A loop over spans that may each be the last."""
+    with for_range(first, length, lanes) as start:
+        yield Span(start, lanes, minimum(length - start, lanes))

@@ -1,0 +1,164 @@
+"""Attention in one loop, which never holds more than a block of the scores.
+
+A task packs some queries of one head into a panel, and goes through the keys in blocks. Each lane
+is a query, so the softmax needs no sums across lanes. When a block brings a larger score, what has
+been added up so far is scaled down to match.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ....ops.formats import BOOL
+from ..codegen.control import Variable, for_range
+from ..codegen.memory import Memory, large_scratch
+from ..codegen.values import (
+    F32,
+    F64,
+    I1,
+    I32,
+    Value,
+    constant,
+    lane_numbers,
+    maximum,
+    minimum,
+    where,
+)
+from ..formats.decode import decode
+from ..formats.stored import Stored
+from ..maths import exp_of_nonpositive
+from ..nests.nest import Nest
+from ..nests.spans import Spacing
+from .matrices import LANES, Matrix, Storage, pack, unpack
+from .panels import PANEL_DEPTH, PANEL_WIDTH, STAGING_SIZE, multiply
+
+_KEYS_AT_ONCE = 128
+
+
+class _Scratch(NamedTuple):
+    """All but the last have rows of PANEL_WIDTH, with a column for each query."""
+
+    queries: Memory
+    scores: Memory
+    mask: Memory
+    outputs: Memory
+    peaks: Memory
+    totals: Memory
+    staging: Memory
+
+
+@dataclass(frozen=True)
+class Attention:
+    """The matrices are the query, the key, the value, any mask, and the result.
+
+    The parameters are the scale, the numbers of queries and keys, the lengths of a key and of a
+    value, and two strides for each matrix. The counter is a task's first query.
+    """
+
+    storages: tuple[Storage, ...]
+    causal: bool
+    paired: bool
+
+    def emit(self, nest: Nest) -> None:
+        scale, queries, keys, depth, width, *strides = nest.parameters
+        shapes = [(queries, depth), (keys, depth), (keys, width), (queries, keys)]
+        shapes[len(self.storages) - 1 :] = [(queries, width)]
+        heights = [depth + LANES, _KEYS_AT_ONCE + LANES, _KEYS_AT_ONCE + LANES, width + LANES, 1, 1]
+        starts = [constant(0)]
+        for height in heights:
+            starts.append(starts[-1] + height * PANEL_WIDTH)
+        with large_scratch(F32, (starts[-1] + STAGING_SIZE) * 4) as space, nest.each_task() as task:
+            query, key, value, *others = (
+                Matrix(memory, self.storages[k], *shapes[k], *strides[2 * k : 2 * k + 2])
+                for k, memory in enumerate(task.arrays)
+            )
+            (first,), scratch = task.counters, _Scratch(*map(space.at, starts))
+            query, *masks, result = (
+                each.some_rows(first, PANEL_WIDTH).transposed() for each in (query, *others)
+            )
+            count = query.columns
+            pack(query, scratch.queries, PANEL_WIDTH, paired=self.paired)
+            _clear(scratch, width)
+            seen = minimum(keys, first + count) if self.causal else keys
+            with for_range(0, seen, _KEYS_AT_ONCE) as start:
+                block = minimum(seen - start, _KEYS_AT_ONCE)
+                self._score(key.some_rows(start, block), count, scratch)
+                for mask in masks:
+                    pack(mask.some_rows(start, block), scratch.mask, PANEL_WIDTH, convert=_addend)
+                # An odd number of keys has no room for a last pair, if the keys are adjacent.
+                paired = self.paired and value.storage.rows is not Spacing.ADJACENT
+                with for_range(0, count, LANES) as column:
+                    lanes = _Scratch(*(each.at(column) for each in scratch))
+                    peak = self._mask(lanes, block, scale.view(F64).to(F32), first + column - start)
+                    _weigh(lanes, block, peak, width, paired)
+                values, staging = value.some_rows(start, block).transposed(), scratch.staging
+                always = constant(1, I1)
+                multiply(values, scratch.scores, count, scratch.outputs, always, staging, paired)
+            with for_range(0, count, LANES) as column:
+                total = scratch.totals.load(column, LANES)
+                sees_no_key = total.equals(0) & (keys >= 0 if masks else keys.equals(0))
+                _scale_rows(scratch.outputs.at(column), width, where(sees_no_key, 0, 1 / total))
+            unpack(scratch.outputs, PANEL_WIDTH, result)
+
+    def _score(self, key: Matrix, count: Value, scratch: _Scratch) -> None:
+        with for_range(0, maximum(key.columns, 1), PANEL_DEPTH) as start:
+            part = key.some_columns(start, PANEL_DEPTH)
+            panel = scratch.queries.at((start >> int(self.paired)) * PANEL_WIDTH)
+            multiply(part, panel, count, scratch.scores, start > 0, scratch.staging, self.paired)
+
+    def _mask(self, lanes: _Scratch, keys: Value, scale: Value, first_query: Value) -> Value:
+        """Scale and mask the scores, and give the largest so far. Queries count from the block."""
+        peak = Variable(lanes.peaks.load(0, LANES))
+        lead = minimum(first_query, _KEYS_AT_ONCE).to(I32) + lane_numbers(I32, LANES)
+        with for_range(0, keys) as key:
+            scores = lanes.scores.load(key * PANEL_WIDTH, LANES) * scale
+            if len(self.storages) > 4:
+                mask = lanes.mask.load(key * PANEL_WIDTH, LANES)
+                is_bool = self.storages[3].dtype == BOOL
+                scores = where(mask < 0, mask, scores) if is_bool else scores + mask
+            if self.causal:
+                scores = where(lead < key.to(I32), -math.inf, scores)
+            lanes.scores.store(key * PANEL_WIDTH, scores)
+            peak.set(maximum(scores, peak.get()))
+        return peak.get()
+
+
+def _addend(mask: Stored) -> Value:
+    if mask.dtype != BOOL:
+        return decode(mask)
+    return where(mask.bits.equals(0), constant(-math.inf, F32), 0)
+
+
+def _clear(scratch: _Scratch, width: Value) -> None:
+    zeros = constant(0, F32, PANEL_WIDTH)
+    scratch.peaks.store(0, zeros - math.inf)
+    scratch.totals.store(0, zeros)
+    with for_range(0, width) as row:
+        scratch.outputs.store(row * PANEL_WIDTH, zeros)
+
+
+def _weigh(lanes: _Scratch, keys: Value, peak: Value, width: Value, paired: bool) -> None:
+    """Turn the scores into a panel of weights, and bring the earlier blocks' sums to their scale."""
+    origin = where(peak > -math.inf, peak, 0)
+    shrink = exp_of_nonpositive(lanes.peaks.load(0, LANES) - origin)
+    lanes.peaks.store(0, peak)
+    _scale_rows(lanes.outputs, width, shrink)
+    total = Variable(constant(0, F32, LANES))
+    lanes.scores.store(keys * PANEL_WIDTH, constant(-math.inf, F32, LANES))
+    with for_range(0, keys, 2) as key:
+        rows = [lanes.scores.at((key + k) * PANEL_WIDTH) for k in (0, 1)]
+        first, second = (exp_of_nonpositive(row.load(0, LANES) - origin) for row in rows)
+        total.set(total.get() + (first + second))
+        if paired:
+            # Weights lie from 0 to 1, so adding half a step rounds them. A NaN spoils the total.
+            low, high = (weights.bits + 0x8000 for weights in (first, second))
+            lanes.scores.store((key >> 1) * PANEL_WIDTH, ((low >> 16) | (high & ~0xFFFF)).view(F32))
+        else:
+            rows[0].store(0, first)
+            rows[1].store(0, second)
+    lanes.totals.store(0, lanes.totals.load(0, LANES) * shrink + total.get())
+
+
+def _scale_rows(rows: Memory, count: Value, factors: Value) -> None:
+    with for_range(0, count) as row:
+        rows.store(row * PANEL_WIDTH, rows.load(row * PANEL_WIDTH, LANES) * factors)
