@@ -10,6 +10,7 @@ from .simulated import complete_chip, simulated_backend
 declare_backend("numpy", lambda: import_module(".reference", __name__).backend)
 declare_backend("numba", lambda: import_module(".compiled", __name__).backend)
 declare_backend("sim", lambda: complete_chip("sim", devices=2))
+declare_backend("sim_primitives", lambda: simulated_backend("sim_primitives", "sim_primitives"))
 declare_backend("sim_xpu", lambda: simulated_backend("sim_xpu", profile="sim_xpu"))
 declare_backend("sim_npu", lambda: simulated_backend("sim_npu", profile="sim_npu"))
 declare_host("cpu", ("numba", "numpy"))

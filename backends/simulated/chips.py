@@ -2,12 +2,11 @@
 
 import os
 
-from ...registry import Backend, DType, Registration, register_backend
+from ...registry import Backend, Registration, register_backend
 from ...registry.kernel.backend import backend_name
-from ...registry.kernel.plugins import get_backend
 from ...registry.kernel.runtime import MOST_DEVICES
 from .controls import whole_number
-from .delegation import host_kernel
+from .delegation import delegate_built_in_ops
 
 DEFAULT_MEMORY = 16 << 30
 
@@ -41,19 +40,25 @@ def simulate(
 ) -> Registration:
     """Make a simulated chip, whose devices are `name:0` and so on, each with `memory` bytes.
 
-    `profile` is a TOML file, or "sim_xpu" or "sim_npu". Without one the chip has no kernels; add
-    them with `register_kernel`. The handle withdraws the chip by `undo()` or as a `with` block.
-    `replace` withdraws an earlier chip of this name first.
+    `profile` is a TOML file, or "sim_primitives", "sim_xpu" or "sim_npu". Without one the chip
+    has no kernels; add them with `register_kernel`. The handle withdraws the chip by `undo()` or
+    as a `with` block. `replace` withdraws an earlier chip of this name first.
     """
-    return register_backend(simulated_backend(name, profile, devices, memory), replace=replace)
+    from .runtime import run_queued_work
+
+    backend = simulated_backend(name, profile, devices, memory)
+    registration = register_backend(backend, replace=replace)
+    run_queued_work(backend.name)
+
+    def withdraw() -> None:
+        registration.undo()
+        run_queued_work(backend.name)
+
+    return Registration(withdraw)
 
 
 def complete_chip(name: str, devices: int) -> Backend:
     """A chip with every kernel that the reference ships with, and none that users have added."""
-    dtypes: dict[str, list[DType]] = {}
-    for kernel in get_backend("numpy").declared:
-        dtypes.setdefault(kernel.op, []).append(kernel.dtype)
     backend = simulated_backend(name, devices=devices)
-    for op in dtypes:
-        backend.kernel(op, dtypes[op], staged=True)(host_kernel(op))
+    delegate_built_in_ops(backend)
     return backend

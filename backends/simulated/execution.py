@@ -1,94 +1,79 @@
-"""Runs one launch, and finds out whether the kernel kept to its operands."""
+"""Runs a launch or a copy, and records which bytes hold a result afterwards."""
 
 from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
+from numpy import ndarray
 
-from ...registry import Array, Launch, Operand
-from .delegation import HostOp
-from .memory import LONGEST_GUARD, Storage
+from ...registry import Launch, Operand
+from ...registry.op.names import BUILT_IN_PREFIX
+from .buffers import WRITTEN, Use
+from .delegation import HostKernel
+from .guards import BUFFER_GUARD, broken_guard, new_block, poison_tail, set_guards
+from .kept_views import KeptViews
+from .operands import describe, region_of
+from .own_kernels import run_own_kernel
 from .reports import LaunchError
-
-# Poisoning more would take as long as the host's kernel does, and it is tails that go unwritten.
-_HOST_OP_POISON_BYTES = 1 << 16
-# Flipping these bits of the poison gives the fills for further runs. From 0xFF they are huge
-# floats, which survive `out += x` as NaN does.
-_OTHER_POISONS = (0x80, 0x01, 0x81)
+from .unwritten import marks_of_result
 
 
-def execute(launch: Launch, poison: int) -> None:
-    if isinstance(launch.fill, HostOp):
-        _run_host_op(launch, poison)
+def is_built_in(launch: Launch) -> bool:
+    """Whether it runs only the host's kernel, or only a check of values."""
+    return launch.kernel is None or type(launch.kernel.function) is HostKernel
+
+
+def execute(
+    launch: Launch, reads: Sequence[Use], writes: Sequence[Use], poison: int, kept: KeptViews
+) -> None:
+    reads_unwritten = False
+    for buffer, region in reads:
+        if buffer.state and buffer.worst_mark(region):
+            reads_unwritten = True
+    marks: Sequence[Any] = (WRITTEN,) * len(writes)
+    op = launch.kernel.full_op_name if launch.kernel else ""
+    if reads_unwritten and op.startswith(BUILT_IN_PREFIX):
+        marks, reads_unwritten = [marks_of_result(op, launch, reads)], False
+    # What the program's own op reads is not known, so it has to be found by trial.
+    if launch.kernel and (reads_unwritten or not is_built_in(launch)):
+        found = run_own_kernel(launch, writes, poison, kept, reads_unwritten)
+        marks = found or marks
     else:
-        _run_own_kernel(launch, poison)
+        _run_on_buffers(launch, writes, poison)
+    for operand, (buffer, region), each in zip(launch.outputs, writes, marks, strict=True):
+        buffer.mark(region if each is WRITTEN else region or region_of(operand), each)
 
 
-def _run_host_op(launch: Launch, poison: int) -> None:
-    """The host's kernels check values themselves, and are trusted with the buffers."""
-    inputs = [operand.buffer.for_reading() for operand in launch.inputs]
-    outputs = [operand.buffer.for_writing() for operand in launch.outputs]
-    for storage in outputs:
-        storage.data[-_HOST_OP_POISON_BYTES:] = poison
-    _run(launch, inputs, outputs)
+def copy_view(source: Operand, target: Operand, read: Use, write: Use) -> None:
+    """Copy the elements, with the marks of those that nothing wrote."""
+    origin, destination = region_of(source), region_of(target)
+    buffer, region = write
+    if region is None and buffer.block is None:
+        buffer.block = new_block(buffer.nbytes, buffer.poison)
+    destination.elements_in(buffer.data)[...] = origin.elements_in(source.buffer.data)
+    if source.buffer.worst_mark(read[1]):
+        buffer.mark(destination, source.buffer.marks_in(origin))
+    else:
+        buffer.mark(region, WRITTEN)
 
 
-def _run_own_kernel(launch: Launch, poison: int) -> None:
-    if launch.check:
-        launch.check(*[x.buffer.for_reading().view(x.spec, writable=False) for x in launch.inputs])
-    results = _run_on_copies(launch, poison)
-    # Any fill may be a right answer too. An unwritten element is one that follows every fill.
-    suspects = [_holding(poison, *pair) for pair in zip(results, launch.outputs, strict=True)]
-    for other in (poison ^ bits for bits in _OTHER_POISONS):
-        if any(mask.any() for mask in suspects):
-            again = _run_on_copies(launch, other)
-            for mask, data, operand in zip(suspects, again, launch.outputs, strict=True):
-                mask &= _holding(other, data, operand)
-    for mask, operand in zip(suspects, launch.outputs, strict=True):
-        if mask.any():
-            first = [int(i) for i in np.unravel_index(mask.argmax(), operand.spec.shape)]
-            raise LaunchError(
-                f"the kernel left {mask.sum():,} of {mask.size:,} elements unwritten, or took them "
-                f"for zeros, from index {first} of {_describe(operand)}"
-            )
-    for data, operand in zip(results, launch.outputs, strict=True):
-        operand.buffer.for_writing().data[:] = data
-
-
-def _run_on_copies(launch: Launch, poison: int) -> list[Array]:
-    """The bytes of each output. A view that the kernel keeps holds only junk afterwards."""
-    inputs = [Storage(operand.spec.nbytes, LONGEST_GUARD) for operand in launch.inputs]
-    outputs = [Storage(operand.spec.nbytes, LONGEST_GUARD) for operand in launch.outputs]
-    for storage, operand in zip(inputs, launch.inputs, strict=True):
-        storage.data[:] = operand.buffer.for_reading().data
-    for storage in outputs:
-        storage.data.fill(poison)
-    _run(launch, inputs, outputs)
-    for storage, operand in zip(inputs, launch.inputs, strict=True):
-        if not np.array_equal(storage.data, operand.buffer.for_reading().data):
-            raise LaunchError(f"the kernel changed its input {_describe(operand)}")
-    results = [storage.data.copy() for storage in outputs]
-    for storage in (*inputs, *outputs):
-        storage.data.fill(poison)
-    return results
-
-
-def _run(launch: Launch, inputs: Sequence[Storage], outputs: Sequence[Storage]) -> None:
-    pairs = list(zip((*inputs, *outputs), (*launch.inputs, *launch.outputs), strict=True))
-    launch.fill(*[storage.view(x.spec, writable=storage in outputs) for storage, x in pairs])
-    for storage, operand in pairs:
-        if where := storage.trespass():
-            storage.set_guards()  # or the next launch would be blamed too
-            raise LaunchError(f"an overrun: the kernel wrote {where} of {_describe(operand)}")
-
-
-def _holding(poison: int, data: Array, operand: Operand) -> Array:
-    """For each element, whether all of its bytes are the poison."""
-    width = operand.spec.dtype.itemsize
-    mask: Array = data[::width] == poison
-    for offset in range(1, width):
-        mask &= data[offset::width] == poison
-    return mask
-
-
-def _describe(operand: Operand) -> str:
-    return f"{operand.name}, {operand.spec} in {operand.buffer}"
+def _run_on_buffers(launch: Launch, writes: Sequence[Use], poison: int) -> None:
+    """The host's kernels check values themselves, and are trusted with the device's memory."""
+    arrays = []
+    for _, buffer, spec, offset in launch.inputs:
+        block = buffer.poisoned_block()
+        array = ndarray(spec.shape, spec.dtype, block, BUFFER_GUARD + offset, spec.strides)
+        array.setflags(False)
+        arrays.append(array)
+    for (_, buffer, spec, offset), (_, region) in zip(launch.outputs, writes, strict=True):
+        if region is not None or launch.in_place:
+            block = buffer.poisoned_block()
+        elif (block := buffer.block) is None:
+            block = buffer.block = new_block(buffer.nbytes, poison)
+        else:
+            poison_tail(block, poison)
+        arrays.append(ndarray(spec.shape, spec.dtype, block, BUFFER_GUARD + offset, spec.strides))
+    launch.fill(*arrays)
+    for operand in launch.inputs + launch.outputs:
+        if where := broken_guard(operand.buffer.block):
+            set_guards(operand.buffer.block, BUFFER_GUARD)  # Or the next launch would be blamed.
+            raise LaunchError(f"an overrun: the kernel wrote {where} of {describe(operand)}")

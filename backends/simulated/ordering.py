@@ -1,58 +1,69 @@
-"""What is certain to happen before what: a vector clock for each stream.
+"""Streams and events: which work is certain to happen before which.
 
-A race is found from what the program has ordered, never from the order in which work ran.
+Each piece of work on a device gets the next ticket. A stream's clock holds, for every other stream,
+the last ticket that it has waited for.
 """
 
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from .reports import RaceError
-
-# For each stream, the ticket of the last of its work that is certain to be done.
-Clock: TypeAlias = dict["Stream", int]
+from .clocks import Clock, merged, ticket_at, with_ticket
+from .reports import Site, line_of
 
 
 @dataclass(eq=False)
 class Timeline:
-    """One device's work, numbered by tickets. The host has waited for all of it up to `waited`."""
+    """One device's tickets.
+
+    The host has waited for all work up to `synchronized`, and for all that `host_clock` covers.
+    """
 
     name: str
     index: int
     tickets: int = 0
-    waited: int = 0
+    synchronized: int = 0
+    host_clock: Clock = None
     streams: int = 0
+    free_slots: list[int] = field(default_factory=list)
 
 
 class Stream:
-    """`last`, `waited` and `polled` are tickets: its newest, and how far the host got with it."""
+    """`last` is its newest ticket, and `recorded` and `polled` were when it last had those done."""
+
+    slot = 0
 
     def __init__(self, timeline: Timeline) -> None:
         self.timeline, self.number = timeline, timeline.streams
+        self.clock: Clock = None
+        self.last = self.recorded = self.polled = 0
         timeline.streams += 1
-        self.clock: Clock = {}
-        self.last = self.waited = self.polled = 0
+        self.slot = timeline.free_slots.pop() if timeline.free_slots else timeline.streams
 
-    def next_ticket(self) -> int:
-        self.timeline.tickets += 1
-        self.last = self.timeline.tickets
-        return self.last
+    def __del__(self) -> None:
+        # No record of its work is left, and the next stream's tickets will all be later.
+        if self.slot:
+            self.timeline.free_slots.append(self.slot)
 
     def host_saw(self, ticket: int) -> bool:
-        return ticket <= max(self.waited, self.timeline.waited)
+        timeline = self.timeline
+        return ticket <= timeline.synchronized or ticket <= ticket_at(
+            timeline.host_clock, self.slot
+        )
 
     def follows(self, access: "Access") -> bool:
         """Whether the next work on this stream is certain to come after that access."""
         other, ticket = access.stream, access.ticket
-        return other is self or other.host_saw(ticket) or ticket <= self.clock.get(other, 0)
+        return other is self or ticket <= ticket_at(self.clock, other.slot) or access.seen
 
     def record(self) -> "Event":
-        return Event(self, {**self.clock, self: self.last})
+        # Taking in the host's clock orders nothing new, but it keeps the two trees shared.
+        known = merged(self.clock, self.timeline.host_clock)
+        self.clock, self.recorded = with_ticket(known, self.slot, self.last), self.last
+        return Event(self, self.last, self.clock)
 
     def wait(self, event: "Event") -> None:
-        self.next_ticket()
-        streams = (self.clock.keys() | event.clock.keys()) - {self}
-        merged = {s: max(self.clock.get(s, 0), event.clock.get(s, 0)) for s in streams}
-        self.clock = {s: ticket for s, ticket in merged.items() if not s.host_saw(ticket)}
+        self.last = self.timeline.tickets = self.timeline.tickets + 1
+        self.clock = merged(self.clock, event.clock)
 
     def __str__(self) -> str:
         name = f"stream {self.number}" if self.number else "the default stream"
@@ -61,16 +72,23 @@ class Stream:
 
 class Event(NamedTuple):
     stream: Stream
+    ticket: int
     clock: Clock
 
 
-class Access(NamedTuple):
-    """One piece of queued work, and the user's line that queued it."""
+class Access:
+    """The next piece of work on a stream, and the user's line that queued it.
 
-    op: str
-    line: str
-    stream: Stream
-    ticket: int
+    `last_event` is the ticket of the last event that was recorded on the stream before it.
+    """
+
+    __slots__ = ("last_event", "op", "site", "stream", "ticket")
+
+    def __init__(self, op: str, site: Site, stream: Stream) -> None:
+        timeline = stream.timeline
+        self.ticket = stream.last = timeline.tickets = timeline.tickets + 1
+        self.op, self.site, self.stream = op, site, stream
+        self.last_event = stream.recorded
 
     @property
     def seen(self) -> bool:
@@ -78,36 +96,4 @@ class Access(NamedTuple):
         return self.stream.host_saw(self.ticket)
 
     def __str__(self) -> str:
-        return f"{self.op}, queued on {self.stream} at {self.line}"
-
-
-@dataclass
-class History:
-    """A buffer's last write, and each stream's last read since then, oldest first."""
-
-    write: Access | None = None
-    reads: dict[Stream, Access] = field(default_factory=dict)
-
-    def require_order(self, access: Access, writes: bool, buffer: object) -> None:
-        rivals = [("written", self.write)] if self.write else []
-        if writes:
-            rivals += [("read", read) for read in self.reads.values()]
-        for verb, rival in rivals:
-            if not access.stream.follows(rival):
-                raise RaceError(
-                    f"{access.op}: a race on {buffer}.\n"
-                    f"  It is {verb} by {rival},\n"
-                    f"  and {'written' if writes else 'read'} by {access}.\n"
-                    "  Nothing orders the two: make the second stream wait with wait_stream or "
-                    "wait_event, or synchronize the first."
-                )
-
-    def add_read(self, access: Access) -> None:
-        self.reads.pop(access.stream, None)
-        # Whatever follows this read follows those before it, so short-lived streams don't pile up.
-        while self.reads and access.stream.follows(oldest := next(iter(self.reads.values()))):
-            del self.reads[oldest.stream]
-        self.reads[access.stream] = access
-
-    def add_write(self, access: Access) -> None:
-        self.write, self.reads = access, {}
+        return f"{self.op}, queued on {self.stream} at {line_of(self.site)}"

@@ -7,32 +7,37 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
-from ...registry import Backend, as_dtype, dtype_name, kernels
-from ...registry.core.errors import nearest
+from ... import ops
+from ...registry import Backend, as_dtype, decomposition_of, dtype_name, kernels, nearest, schema_of
 from ...registry.kernel.kernel import make_kernels
-from ...registry.op.catalog import schema_of
-from ...registry.op.hooks import decomposition_of
+from ...registry.op.names import BUILT_IN_PREFIX
 from ...registry.op.schema import OpSchema
-from .delegation import host_kernel
+from .delegation import HostKernel, delegate, delegate_built_in_ops
 from .reports import ProfileError
 
 FORMAT_VERSION = 1
 _SHIPPED = Path(__file__).parent / "profiles"
+# This one is not a file, because the ops themselves say which of them are primitive.
+_PRIMITIVES = "sim_primitives"
 _LARGEST_FILE = 1 << 20
 _DTYPE_ATTRIBUTES = ("dtype", "dst_type")
 
 
 def add_profile(backend: Backend, profile: str | os.PathLike[str]) -> None:
     """Give a back end the kernels of a profile: a file, or the name of one that is shipped."""
+    if profile == _PRIMITIVES:
+        delegate_built_in_ops(backend, ops.PRIMITIVES, views=False)
+        return
     shipped = {path.stem: path for path in _SHIPPED.glob("*.toml")}
     path = shipped.get(profile, Path(profile)) if isinstance(profile, str) else Path(profile)
+    prefix = BUILT_IN_PREFIX if path.parent == _SHIPPED else ""
     try:
         document = _parse(path)
         _check_version(document.get("version"))
         for op, entry in _table("ops", _only(("version", "ops"), "", document).get("ops")).items():
-            _add_op(backend, op, entry)
+            _add_op(backend, prefix + op, entry)
     except OSError as error:
-        names = " and ".join(sorted(shipped))
+        names = f"{_PRIMITIVES}, {' and '.join(sorted(shipped))}"
         raise ProfileError(
             f"{path}: {error.strerror}. The shipped profiles are {names}."
         ) from error
@@ -66,13 +71,13 @@ def _add_op(backend: Backend, op: str, entry: Any) -> None:
     entry = _only(("dtypes", "limits"), f"{key}.", _table(key, entry))
     with _blaming(f"{key}.dtypes"):
         dtypes = [_host_dtype(op, name) for name in _listing(entry.get("dtypes"))]
-    limits, kernel = _table(f"{key}.limits", entry.get("limits", {})), host_kernel(op)
+    limits, kernel = _table(f"{key}.limits", entry.get("limits", {})), HostKernel(op)
     for name, allowed in limits.items():
         with _blaming(f"{key}.limits.{name}"):
             for value in _listing(allowed):
                 _check_attribute(schema, name, value)
             make_kernels(op, backend.name, dtypes, kernel, limits={name: allowed})
-    backend.kernel(op, dtypes, limits=limits, staged=True)(kernel)
+    delegate(backend, op, dtypes, limits=limits)
 
 
 def _host_dtype(op: str, name: Any) -> Any:

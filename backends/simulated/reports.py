@@ -1,11 +1,20 @@
 """The simulator's errors, and the user's line that they name."""
 
+import sys
+from types import CodeType
+from typing import TypeAlias
+
 from ...registry import OpyardError
-from ...registry.core.errors import user_frame
+from ...registry.core.errors import is_own_frame
+
+# A function's code and the offset of an instruction in it. Only a report needs it as a line.
+Site: TypeAlias = tuple[CodeType, int]
+
+_is_own_module: dict[str | None, bool] = {}
 
 
 class RaceError(OpyardError, RuntimeError):
-    """Two streams use one buffer, at least one writes it, and nothing orders them."""
+    """Two pieces of work use the same memory, at least one writes it, and nothing orders them."""
 
 
 class LaunchError(OpyardError, RuntimeError):
@@ -16,9 +25,22 @@ class ProfileError(OpyardError, ValueError):
     """A profile that can't be read, or a mistake in one."""
 
 
-def user_line() -> str:
-    frame = user_frame()[0]
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+def user_site() -> Site:
+    """Where the innermost frame outside opyard is. Every allocation and launch asks."""
+    frame = sys._getframe(2)
+    while True:
+        module = frame.f_globals.get("__name__")
+        if (own := _is_own_module.get(module)) is None:
+            own = _is_own_module[module] = is_own_frame(frame)
+        if not own or (caller := frame.f_back) is None:
+            return frame.f_code, frame.f_lasti
+        frame = caller
+
+
+def line_of(site: Site) -> str:
+    code, offset = site
+    lines = (line for start, end, line in code.co_lines() if start <= offset < end)
+    return f"{code.co_filename}:{next(lines, code.co_firstlineno)}"
 
 
 def amend(error: Exception, op: str, remark: str) -> None:
@@ -26,5 +48,5 @@ def amend(error: Exception, op: str, remark: str) -> None:
     message = str(error)
     if error.args == (message,):
         error.args = (f"{op}: {message.removeprefix(f'{op}: ')}\n  {remark}",)
-    if remark not in str(error):  # its class words the message, or its arguments are data
+    if remark not in str(error):  # Its class words the message, or its arguments are data.
         error.add_note(remark)

@@ -1,153 +1,181 @@
-"""One simulated device's queue. Work runs when something waits, and shows only to that wait."""
+"""One simulated device's queue. Whenever work runs, it shows only to a wait that covers it."""
 
-import weakref
+import threading
 from collections.abc import Callable, Sequence
+from contextvars import Context
+from enum import Enum, auto
 from typing import NamedTuple
 
-from ...registry import Array, Device, DeviceError
-from ...registry.device.scope import NEUTRAL, Scope, run_in
-from .memory import Buffer
-from .ordering import Access, Event, Stream, Timeline
-from .reports import LaunchError, amend, user_line
+from ...registry import Device, DeviceError
+from ...registry.core.exits import cancel_wait_at_exit, wait_at_exit
+from ...registry.core.float_mode import default_float_mode
+from ...registry.device.scope import NEUTRAL, Scope, current, run_in
+from .buffers import Use
+from .clocks import merged, ticket_at
+from .ordering import Access, Event, Timeline
+from .outcomes import Failure, Outcomes
+from .reports import LaunchError
 
-# Past these, queued work runs early, as it would on hardware. Its errors and downloads still wait.
+# Queued work keeps its operands in host memory. Past these limits it runs early, as on hardware.
 _LONGEST_QUEUE = 256
-_MOST_BYTES_UPLOADED_MEANWHILE = 64 << 20
-_ERRORS_KEPT_PER_STREAM = 8
+_MOST_QUEUED_BYTES = 64 << 20
+# At exit, a daemon thread may be stuck in a kernel, and so hold the device for ever.
+_SECONDS_TO_WAIT_AT_EXIT = 10
 # Ops that a kernel calls run on the host, whatever the settings of the code that waits.
 _KERNEL_SCOPE = NEUTRAL.over(Scope(Device("cpu")))
 
 
+class Timing(Enum):
+    """When work runs."""
+
+    AT_A_WAIT = auto()
+    # For copies and built-in kernels: nothing shows when they ran, and queuing them costs time.
+    AT_ONCE_IF_IDLE = auto()
+    # For work that changes its inputs, and so could not be run again after Ctrl-C.
+    AT_ONCE = auto()
+
+
+# Reading a member from an Enum class is slow, and every launch would do it.
+AT_A_WAIT, AT_ONCE_IF_IDLE, AT_ONCE = Timing
+
+
 class Work(NamedTuple):
     access: Access
-    reads: Sequence[Buffer]
-    writes: Sequence[Buffer]
-    action: Callable[[Access], None]
-
-
-class Failure(NamedTuple):
-    """An error that no wait has raised yet. It is `inherited` if an input had already failed."""
-
-    access: Access
-    error: Exception
-    inherited: bool
-
-
-class Delivery(NamedTuple):
-    """Downloaded bytes that the host has not waited for."""
-
-    access: Access
-    target: weakref.ref[Array]
-    data: Array
+    reads: Sequence[Use]
+    writes: Sequence[Use]
+    action: Callable[[], None]
 
 
 class Scheduler:
-    """The device's lock guards it. Work that is interrupted stays queued, and runs again."""
+    """Its `lock` guards the whole device. Queued work that is interrupted runs again."""
 
     def __init__(self, timeline: Timeline) -> None:
+        self.outcomes = Outcomes(timeline)
         self._timeline = timeline
         self._queue: dict[int, Work] = {}
-        self._failures: dict[Stream, list[Failure]] = {}
-        self._deliveries: dict[int, Delivery] = {}
-        self._uploaded_meanwhile = 0
-        self.running = False
+        self._queued_bytes = 0
+        self.start_in_this_process()
+
+    def start_in_this_process(self) -> None:
+        """A forked child has no thread to finish what one was running. That work stays queued."""
+        self.lock = threading.RLock()
+        self._running = False
+        self._tickets_of_parent = self._timeline.tickets
+        self._kernel_context = Context()
+        self._kernel_context.run(current.set, _KERNEL_SCOPE)
 
     def submit(
         self,
-        op: str,
-        stream: Stream,
-        reads: Sequence[Buffer],
-        writes: Sequence[Buffer],
-        action: Callable[[Access], None],
+        access: Access,
+        reads: Sequence[Use],
+        writes: Sequence[Use],
+        action: Callable[[], None],
+        timing: Timing,
     ) -> None:
         """Queue work, unless it would race."""
-        if len(self._queue) >= _LONGEST_QUEUE:
-            self._run(list(self._queue.values())[: _LONGEST_QUEUE // 2])
-        access = Access(op, user_line(), stream, stream.next_ticket())
-        for buffer in (*reads, *writes):
-            buffer.history.require_order(access, buffer in writes, buffer)
-        for buffer in reads:
-            buffer.history.add_read(access)
-        for buffer in writes:
-            buffer.history.add_write(access)
-        self._queue[access.ticket] = Work(access, reads, writes, action)
-
-    def note_upload(self, nbytes: int) -> None:
-        """Queued work keeps freed buffers in host memory, so there must not be too many."""
-        self._uploaded_meanwhile = self._uploaded_meanwhile + nbytes if self._queue else 0
-        if self._uploaded_meanwhile > _MOST_BYTES_UPLOADED_MEANWHILE:
-            self._run(list(self._queue.values()))
-            self._uploaded_meanwhile = 0
-
-    def deliver_later(self, access: Access, target: weakref.ref[Array], data: Array) -> None:
-        """Fill the target when the host waits for this work, if it still wants it by then."""
-        if (array := target()) is not None:
-            watch = weakref.ref(array, lambda _: self._deliveries.pop(access.ticket, None))
-            self._deliveries[access.ticket] = Delivery(access, watch, data.copy())
-
-    def wait(self, event: Event | None) -> None:
-        """Wait for an event, or for the whole device, and raise the first error before it."""
-        queued = self._queue.values()
-        if event is None:
-            self._run(list(queued))
-            self._timeline.waited = self._timeline.tickets
-        else:
-            clock = event.clock
-            self._run([w for w in queued if w.access.ticket <= clock.get(w.access.stream, 0)])
-            for stream, ticket in clock.items():
-                stream.waited = max(stream.waited, ticket)
-        for access, target, data in self._deliveries.copy().values():
-            if access.seen and (array := target()) is not None:
-                array[:] = data
-                del self._deliveries[access.ticket]
-        if any(kept[0].access.seen for kept in self._failures.values()):
-            # No local may hold the error: that cycle would keep the caller's arrays allocated.
-            raise self._take_seen_failures()
-
-    def _run(self, batch: Sequence[Work]) -> None:
-        if not batch:
+        if self._timeline.streams > 1:
+            for buffer, region in reads:
+                buffer.require_order(access, region, False)
+            for buffer, region in writes:
+                buffer.require_order(access, region, True)
+        if self._queue and not self._running and (timing is AT_ONCE or self._is_full()):
+            self.run_queue()
+        for buffer, region in reads:
+            buffer.add_read(access, region)
+        for buffer, region in writes:
+            buffer.add_write(access, region)
+        if timing is AT_A_WAIT or self._queue or self._running:
+            self._enqueue(Work(access, reads, writes, action))
             return
-        if self.running:
+        try:
+            self._running = True
+            self._kernel_context.run(self._run_one, access, reads, writes, action)
+        finally:
+            self._running = False
+
+    def wait(self, event: Event | None, *, after: int = 0) -> None:
+        """Wait for an event, or for the whole device, and raise the first error before it."""
+        timeline = self._timeline
+        if event is None:
+            self.run_queue()
+            timeline.synchronized = timeline.tickets
+        else:
+            self._run(self._queued_before(event))
+            timeline.host_clock = merged(timeline.host_clock, event.clock)
+        error = self.outcomes.collect(from_all_streams=event is None, after=after)
+        self._release_if_idle()
+        if error is not None:
+            try:
+                raise error
+            finally:
+                del error  # That cycle would keep the caller's arrays allocated.
+
+    def run_queue(self) -> None:
+        """Run all queued work now, without showing it to the host."""
+        self._run(list(self._queue))
+        self._release_if_idle()
+
+    def _is_full(self) -> bool:
+        return len(self._queue) >= _LONGEST_QUEUE or self._queued_bytes > _MOST_QUEUED_BYTES
+
+    def _enqueue(self, work: Work) -> None:
+        wait_at_exit(self._wait_at_exit)
+        earlier = self._queued_bytes if self._queue else 0
+        self._queued_bytes = earlier + sum(use[0].nbytes for use in (*work.reads, *work.writes))
+        self._queue[work.access.ticket] = work
+
+    def _queued_before(self, event: Event) -> list[int]:
+        return [
+            ticket
+            for ticket, work in self._queue.items()
+            if ticket <= ticket_at(event.clock, work.access.stream.slot)
+        ]
+
+    def _run(self, tickets: Sequence[int]) -> None:
+        if not tickets:
+            return
+        if self._running:
             raise DeviceError(f"A kernel can't wait for {self._timeline.name}, which is running it")
         try:
-            self.running = True
-            run_in(_KERNEL_SCOPE, self._run_each, batch)
+            self._running = True
+            run_in(_KERNEL_SCOPE, self._run_each, tickets)
         finally:
-            self.running = False
+            self._running = False
 
-    def _run_each(self, batch: Sequence[Work]) -> None:
-        for work in batch:
-            self._run_one(work)
-            del self._queue[work.access.ticket]
+    @default_float_mode()
+    def _run_each(self, tickets: Sequence[int]) -> None:
+        """Only the queue holds the work, so each intermediate goes after its last use."""
+        for ticket in tickets:
+            self._run_one(*self._queue[ticket])
+            del self._queue[ticket]
 
-    def _run_one(self, work: Work) -> None:
-        spoilt = next((buffer for buffer in work.reads if buffer.failure), None)
-        failure = None
+    def _run_one(
+        self,
+        access: Access,
+        reads: Sequence[Use],
+        writes: Sequence[Use],
+        action: Callable[[], None],
+    ) -> None:
+        cause = None
         try:
-            if spoilt:
-                raise LaunchError(f"{spoilt} holds no result, because {spoilt.failure}, failed")
-            work.action(work.access)
+            for buffer, region in reads:
+                if buffer.state and (cause := buffer.cause_of_failure(region)):
+                    raise LaunchError(f"{buffer} holds no result, because {cause}, failed")
+            action()
         except Exception as error:
-            failure = spoilt.failure if spoilt else str(work.access)
-            self._keep(Failure(work.access, error, spoilt is not None))
-        for buffer in work.writes:
-            buffer.failure = failure
+            wait_at_exit(self._wait_at_exit)
+            self.outcomes.add_failure(Failure(access, error, inherited=cause is not None))
+            for buffer, region in writes:
+                buffer.mark_failed(region, cause or str(access))
 
-    def _keep(self, failure: Failure) -> None:
-        kept = self._failures.get(failure.access.stream, [])
-        self._failures[failure.access.stream] = [*kept, failure][:_ERRORS_KEPT_PER_STREAM]
+    def _release_if_idle(self) -> None:
+        if not (self._queue or self.outcomes.has_failures):
+            cancel_wait_at_exit(self._wait_at_exit)
 
-    def _take_seen_failures(self) -> Exception:
-        """The first error that the host has waited for, with the others as notes."""
-        seen = []
-        for stream, failures in list(self._failures.items()):
-            seen += [failure for failure in failures if failure.access.seen]
-            self._failures[stream] = [failure for failure in failures if not failure.access.seen]
-            if not self._failures[stream]:
-                del self._failures[stream]
-        first, *later = sorted(seen, key=lambda failure: failure.access.ticket)
-        amend(first.error, first.access.op, f"This error is from {first.access}.")
-        for other in later:
-            if not other.inherited:
-                first.error.add_note(f"Later, {other.access}, failed too: {other.error}")
-        return first.error
+    def _wait_at_exit(self) -> None:
+        """A forked child leaves its parent to report the work that was queued before the fork."""
+        if self.lock.acquire(timeout=_SECONDS_TO_WAIT_AT_EXIT):
+            try:
+                self.wait(None, after=self._tickets_of_parent)
+            finally:
+                self.lock.release()

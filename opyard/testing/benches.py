@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..registry import Array, Device, get_op, to_device, to_host
-from .case import Case
-from .layouts import guarded
+from ..registry import Array, Device, Spec, as_strided, get_op, to_device, to_host
+from .case import OUT, Case
+from .layouts import CONTIGUOUS, INPUT_ONLY_LAYOUTS, guarded
 
 # In most dtypes this is a large number, so a kernel that reads past its input shows it.
 _INPUT_JUNK = 0x7B
@@ -36,18 +36,23 @@ class HostBench:
         call = self.case.call
         arrays = [self._load(name, values) for name, values in tensors.items()]
         before = [each.memory.tobytes() for each in self.inputs.values()]
-        targets = [] if fill is None else [guarded(spec, fill) for spec in call.outputs]
+        layout = self.case.layout_of(OUT)
+        targets = [guarded(spec, fill, layout) for spec in call.outputs if fill is not None]
         out = call.pack([target.array for target in targets]) if targets else None
         if not targets:
             self._soil_the_heap()
         results = call.unpack(call_op(self.case, arrays, self.device, out))
 
         for (name, each), memory in zip(self.inputs.items(), before, strict=True):
-            if each.memory.tobytes() != memory or each.array.shape != tensors[name].shape:
+            has_changed = name not in call.schema.in_place and each.memory.tobytes() != memory
+            if has_changed or each.array.shape != tensors[name].shape:
                 raise _changed_input(name)
-        for name, target in zip(call.output_names, targets, strict=False):
+        changed = [self.inputs[name] for name in call.schema.in_place]
+        for name, target in zip(call.output_names, changed or targets, strict=False):
             if target.trespassed():
-                raise FaultError("overrun", f"{name}: the kernel wrote outside this output.")
+                raise _overrun(name)
+        if changed:
+            return [each.array.copy() for each in changed]
         for name, result in zip(call.output_names, results, strict=True):
             self._require_own_memory(name, result)
         return results
@@ -56,7 +61,7 @@ class HostBench:
         array = self.inputs[name].array
         array.flags.writeable = True
         array[...] = values
-        array.flags.writeable = self.case.layout_of(name) not in ("read-only", "broadcast")
+        array.flags.writeable = self.case.layout_of(name) not in INPUT_ONLY_LAYOUTS
         return array
 
     def _soil_the_heap(self) -> None:
@@ -76,23 +81,55 @@ class HostBench:
 
 
 class DeviceBench:
-    """Inputs and outputs in a device's own memory. Guards are up to its runtime."""
+    """Tensors in a device's own memory. A view lies between guards, and others are whole buffers."""
 
     def __init__(self, case: Case, device: Device) -> None:
         self.case, self.device = case, device
 
     def run(self, tensors: Mapping[str, Array], fill: int | None) -> Sequence[Array]:
-        call = self.case.call
-        arrays = [to_device(values, self.device) for values in tensors.values()]
-        out = None
-        if fill is not None:
-            poisoned = [guarded(spec, fill).array for spec in call.outputs]
-            out = call.pack([to_device(each, self.device) for each in poisoned])
-        results = list(map(to_host, call.unpack(call_op(self.case, arrays, self.device, out))))
-        for (name, values), array in zip(tensors.items(), arrays, strict=True):
-            if to_host(array).tobytes() != values.tobytes():
+        case, call = self.case, self.case.call
+        inputs = {
+            name: _Uploaded(x, _INPUT_JUNK, case.layout_of(name), self.device)
+            for name, x in tensors.items()
+        }
+        targets = [
+            _Uploaded(spec, fill, case.layout_of(OUT), self.device)
+            for spec in call.outputs
+            if fill is not None
+        ]
+        out = call.pack([target.array for target in targets]) if targets else None
+        returned = call_op(case, [each.array for each in inputs.values()], self.device, out)
+        if targets:
+            results = list(map(_Uploaded.result, targets, call.output_names))
+        else:
+            results = list(map(to_host, call.unpack(returned)))
+        for name, each in inputs.items():
+            if name not in call.schema.in_place and each.has_changed():
                 raise _changed_input(name)
         return results
+
+
+class _Uploaded:
+    """A tensor on a device. If only its Spec is given, all of its bytes are `fill`."""
+
+    def __init__(self, tensor: Array | Spec, fill: int, layout: str, device: Device) -> None:
+        self._room = room = guarded(tensor, fill, layout, on_device=True)
+        if not isinstance(tensor, Spec):
+            room.array[...] = tensor
+        self._on_host = room.array if layout == CONTIGUOUS else room.memory
+        self.array = self._buffer = to_device(self._on_host, device)
+        if layout != CONTIGUOUS:
+            shape, strides = room.array.shape, room.array.strides
+            self.array = as_strided(self._buffer, shape, strides, room.offset, room.array.dtype)
+
+    def has_changed(self) -> bool:
+        return to_host(self._buffer).tobytes() != self._on_host.tobytes()
+
+    def result(self, name: str) -> Array:
+        self._on_host[...] = to_host(self._buffer)
+        if self._room.trespassed():
+            raise _overrun(name)
+        return self._room.array
 
 
 def call_op(case: Case, arrays: Sequence[Any], device: Device, out: Any = None) -> Any:
@@ -102,3 +139,7 @@ def call_op(case: Case, arrays: Sequence[Any], device: Device, out: Any = None) 
 
 def _changed_input(name: str) -> FaultError:
     return FaultError("changed input", f"The kernel changed its input {name}.")
+
+
+def _overrun(name: str) -> FaultError:
+    return FaultError("overrun", f"{name}: the kernel wrote outside this output.")

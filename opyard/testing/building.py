@@ -8,12 +8,11 @@ import numpy as np
 
 from ..ops.sampling.shapes import LARGE, SHAPES
 from ..ops.sampling.values import Rng
-from ..registry import Kernel
+from ..registry import Kernel, schema_of
 from ..registry.kernel.acceptance import show
-from ..registry.op.catalog import schema_of
 from ..registry.op.samples import Sampler
 from ..registry.op.schema import REQUIRED
-from .case import Case
+from .case import Case, parameter_of
 from .covering import Row
 from .trial import UncheckableError, reference_outputs
 
@@ -65,17 +64,20 @@ class Builder:
 
     def _accepted(self, chosen: Mapping[str, Any]) -> Case | None:
         try:
-            tensors = self._tensors(chosen)
+            tensors, derived = self._built(chosen)
         except ValueError as error:
             self.first_objection = self.first_objection or str(error)
             return None
         attrs = {name: value for name, value in chosen.items() if name in self.schema.attrs}
-        case = Case(self.kernel.op, tensors, attrs)
+        if self.schema.key is None and "dtype" in self.schema.attrs:
+            attrs.setdefault("dtype", self.kernel.dtype)
+        case = Case(self.kernel.op, tensors, {**attrs, **derived})
         objection = case.objection(self.kernel) or (_unanswered(case) if self.guessed else None)
         self.first_objection = self.first_objection or objection
         return None if objection else case
 
-    def _tensors(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    def _built(self, chosen: Mapping[str, Any]) -> tuple[dict[str, Any], Mapping[str, Any]]:
+        """The sampler's tensors, and the attributes that it has worked out."""
         defaults = {
             name: value for name, value in self.schema.attrs.items() if value is not REQUIRED
         }
@@ -89,14 +91,21 @@ class Builder:
         }
         with np.errstate(all="ignore"):
             built = self.build(self.kernel.dtype, self.rng, **choices)
-        listed = built if isinstance(built, list | tuple) else [built]
-        if len(listed) > len(self.schema.tensors):
+        listed = (
+            list(built) if isinstance(built, list | tuple) else [] if built is None else [built]
+        )
+        derived = listed.pop() if listed and isinstance(listed[-1], Mapping) else {}
+        if self.schema.tensor_list and listed and isinstance(listed[-1], list | tuple):
+            listed += listed.pop()
+        names = self.schema.tensor_names(len(listed))
+        if len(listed) > len(names):
             raise TypeError(f"{self.build.__name__} returned more tensors than the op takes")
-        return {
+        tensors = {
             name: tensor
-            for name, tensor in zip(self.schema.tensors, listed, strict=False)
-            if tensor is not None and name in self.kernel.signature.tensors
+            for name, tensor in zip(names, listed, strict=False)
+            if tensor is not None and parameter_of(name) in self.kernel.signature.tensors
         }
+        return tensors, derived
 
 
 def _unanswered(case: Case) -> str | None:

@@ -7,39 +7,55 @@ from typing import Any
 
 import numpy as np
 
-from ..registry import Array, Kernel, Spec
+from ..registry import Array, Kernel, Spec, schema_of
 from ..registry.kernel.acceptance import reason_to_decline, show
-from ..registry.op.catalog import schema_of
 from ..registry.op.inference import Call, infer
 from ..registry.tensor.interop import as_host_array
 from .layouts import CONTIGUOUS, LAYOUTS, laid_out
 
 # A case of more elements than this is there for its size, and is run fewer times.
 LARGE_CASE = 1 << 16
+# The key in `layouts` that stands for all of the outputs.
+OUT = "out"
+
+
+def parameter_of(name: str) -> str:
+    """The op's parameter that holds a tensor: `xs` for the list entry `xs[0]`."""
+    return name.partition("[")[0]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Case:
     """The tensors that are present and the attributes that are given, by name.
 
-    `layouts` names the tensors that a back end on host memory gets in another layout than
-    "contiguous", such as "transposed".
+    The entries of a tensor list are named `xs[0]`, `xs[1]` and so on, and may be given as a list
+    under `xs`. `layouts` names the tensors that have another layout than "contiguous", such as
+    "transposed". Its key "out" is for the outputs.
     """
 
     op: str
-    tensors: Mapping[str, Array]
+    tensors: Mapping[str, Any]
     attrs: Mapping[str, Any] = field(default_factory=dict)
     layouts: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         schema = schema_of(self.op)
-        for name in {*self.tensors, *self.layouts} - set(schema.tensors):
+        object.__setattr__(self, "op", schema.name)
+        if schema.tensor_list in self.tensors:
+            object.__setattr__(self, "tensors", _flattened(self.tensors, schema.tensor_list))
+        names = self._names()
+        for name in {*self.tensors, *self.layouts} - {*names, OUT}:
             raise TypeError(f"{schema.name}: there is no tensor {name!r}")
         for layout in set(self.layouts.values()) - set(LAYOUTS):
             raise ValueError(f"There is no layout {layout!r}; there are {', '.join(LAYOUTS)}")
-        present = [name for name in schema.tensors if name in self.tensors]
-        object.__setattr__(self, "op", schema.name)
+        present = [name for name in names if name in self.tensors]
         object.__setattr__(self, "tensors", {name: self._stored(name) for name in present})
+
+    def _names(self) -> tuple[str, ...]:
+        """The names of the call's tensors, absent ones included."""
+        schema = schema_of(self.op)
+        entries = sum(parameter_of(name) == schema.tensor_list for name in self.tensors)
+        return schema.tensor_names(len(schema.tensors) - 1 + entries)
 
     def _stored(self, name: str) -> Array:
         values = as_host_array(self.tensors[name], name)
@@ -54,10 +70,11 @@ class Case:
     def call(self) -> Call:
         """What the op infers. Raises TypeError or ValueError if the op refuses the case."""
         schema = schema_of(self.op)
-        for name in set(schema.tensors[: schema.required_tensors]) - set(self.tensors):
+        given = set(map(parameter_of, self.tensors))
+        for name in set(schema.tensors[: schema.required_tensors]) - given:
             raise TypeError(f"{self.op}: the tensor {name} is required")
         layouts = {name: laid_out(x, self.layout_of(name)) for name, x in self.tensors.items()}
-        call = infer(schema, [layouts.get(name) for name in schema.tensors], self.attrs)
+        call = infer(schema, [layouts.get(name) for name in self._names()], self.attrs)
         for name in call.checks:
             call.check_values(name, self.tensors[name])
         return call
@@ -83,4 +100,10 @@ class Case:
             for name, x in self.tensors.items()
         ]
         attrs = [f"{name}={show(value)}" for name, value in self.attrs.items()]
-        return f"{self.op}({', '.join([*tensors, *attrs])})"
+        out = [f"out: {self.layouts[OUT]}"] if OUT in self.layouts else []
+        return f"{self.op}({', '.join([*tensors, *attrs, *out])})"
+
+
+def _flattened(tensors: Mapping[str, Any], listed: str) -> dict[str, Any]:
+    entries = {f"{listed}[{index}]": entry for index, entry in enumerate(tensors[listed])}
+    return {name: tensor for name, tensor in tensors.items() if name != listed} | entries

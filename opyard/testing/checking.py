@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from ..registry import Device, Kernel, as_device, as_dtype, explain, kernels
+from ..registry.core.float_mode import default_float_mode
 from ..registry.device.scope import NEUTRAL, entered
 from ..registry.kernel.plugins import host
 from ..registry.op.catalog import op_name_set
@@ -57,6 +58,7 @@ def chosen_kernels(device: Device, ops: Any, dtypes: Any) -> list[Kernel]:
     return found
 
 
+@default_float_mode()
 def check_kernel(
     kernel: Kernel, *, index: int = 0, seed: int = 0, imports: Sequence[str] = ()
 ) -> KernelResult:
@@ -86,10 +88,11 @@ def check_kernel(
     return KernelResult(kernel, count, tuple(skipped), failure, problem, seconds)
 
 
+@default_float_mode()
 def check_case(device: str | Device, case: Case, *, repeat: int = 1) -> None:
     """Raise AssertionError unless the device's own kernel takes the case and gets it right."""
     with entered(NEUTRAL):
-        specs = case.call.tensors
+        specs = case.call.schema.grouped(case.call.tensors)
         explanation = explain(case.op, *specs, **case.attrs, device=device)
     if (kernel := explanation.selection.kernel) is None:
         raise AssertionError(f"No kernel of the device takes the case:\n{explanation}")

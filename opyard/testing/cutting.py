@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
 from ..registry import Array
-from .case import Case
+from .case import Case, parameter_of
 
 _MOST_GUESSES = 200
 
@@ -33,6 +35,35 @@ def without_axis(case: Case, axis: int, ndim: int) -> Case:
         for name, x in case.tensors.items()
     }
     return replace(case, tensors=tensors)
+
+
+def without_tensor(case: Case, dropped: str) -> Case:
+    """The case without one tensor. If that is in a list, the later entries move up."""
+    kept = [name for name in case.tensors if name != dropped]
+    entries = [name for name in kept if parameter_of(name) == parameter_of(dropped)]
+    renamed = {name: f"{parameter_of(name)}[{index}]" for index, name in enumerate(entries)}
+    tensors = {renamed.get(name, name): case.tensors[name] for name in kept}
+    layouts = {renamed.get(name, name): x for name, x in case.layouts.items() if name != dropped}
+    return replace(case, tensors=tensors, layouts=layouts)
+
+
+def smaller_sizes(case: Case) -> Iterator[Case]:
+    """For an op with no tensor: the case with one attribute changed so that the result shrinks."""
+    for name, value in case.attrs.items():
+        for smaller in _smaller(value):
+            other = replace(case, attrs={**case.attrs, name: smaller})
+            with suppress(TypeError, ValueError):
+                if other.size < case.size:
+                    yield other
+
+
+def _smaller(value: Any) -> Iterator[Any]:
+    """A whole number less a power of two, or a sequence with one such entry made smaller."""
+    if type(value) is int:
+        yield from (value - (1 << bit) for bit in reversed(range((value - 1).bit_length())))
+    elif isinstance(value, tuple | list):
+        for place, entry in enumerate(value):
+            yield from ((*value[:place], less, *value[place + 1 :]) for less in _smaller(entry))
 
 
 def _following(other: Array, length: int, from_end: int, kept: range) -> Iterator[Array]:

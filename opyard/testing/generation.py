@@ -1,29 +1,25 @@
 """All the cases for one kernel."""
 
 import zlib
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from itertools import cycle, islice
 from random import Random
 
 import numpy as np
 
 from ..ops.sampling.discovery import import_samples
-from ..registry import Device, Kernel, OpyardError, dtype_name, kernels
-from ..registry.op.catalog import schema_of
+from ..registry import Kernel, OpyardError, dtype_name, kernels, schema_of
+from ..registry.core.float_mode import default_float_mode
 from ..registry.op.samples import samplers_of
 from .building import SHAPE, Builder
-from .case import LARGE_CASE, Case
+from .case import Case
 from .covering import Covering
 from .generic import generic_sampler
-from .layouts import CONTIGUOUS, LAYOUTS, makes_a_difference
+from .layout_cases import in_other_layouts
 
 # Cases of more elements than this are too slow to repeat with other settings and layouts.
 _COSTLY = 1 << 18
 _LARGE_TRIES = 4
-# A fault in a layout may not show in fewer elements than this.
-_TELLING_SIZE = 30
-_COMMON_LAYOUTS = ("transposed", "stepped")
 
 
 class NoCasesError(OpyardError):
@@ -33,8 +29,18 @@ class NoCasesError(OpyardError):
 def cases_for(kernel: Kernel, seed: int = 0, *, layouts: bool = True) -> Iterator[Case]:
     """The cases that this kernel takes, which are the same for the same seed.
 
-    With `layouts`, some are repeated with strided tensors, if the kernel works on host memory.
+    With `layouts`, some are repeated with strided tensors, if the kernel can be given those.
     """
+    cases = _cases(kernel, seed, layouts)
+    while True:
+        with default_float_mode():
+            case = next(cases, None)
+        if case is None:
+            return
+        yield case
+
+
+def _cases(kernel: Kernel, seed: int, layouts: bool) -> Iterator[Case]:
     key = zlib.crc32(f"{kernel.op} {dtype_name(kernel.dtype)}".encode())
     rng = np.random.default_rng([seed, key])
     random, share = Random(int(rng.integers(2**32))), 1 / ways_shared(kernel)
@@ -49,8 +55,8 @@ def cases_for(kernel: Kernel, seed: int = 0, *, layouts: bool = True) -> Iterato
             yield case
     if count == 0:
         raise NoCasesError(f"none of the op's cases can run: {builder.first_objection}")
-    if layouts and Device(kernel.backend).runtime is None:
-        yield from _in_other_layouts(kernel, repeatable, round(3 * share), random)
+    if layouts:
+        yield from in_other_layouts(kernel, repeatable, round(3 * share), random)
 
 
 def ways_shared(kernel: Kernel) -> int:
@@ -88,31 +94,3 @@ def _sampled(builder: Builder, budget: int, random: Random) -> Iterator[Case]:
             repeats -= 1
             if case := covering.first_of({**row, **shape} for row in islice(turns, _LARGE_TRIES)):
                 yield case
-
-
-def _in_other_layouts(
-    kernel: Kernel, cases: Sequence[Case], repeats: int, random: Random
-) -> Iterator[Case]:
-    """Every tensor in every layout. In the common ones, it also goes alone, and is large."""
-    small = [case for case in cases if _TELLING_SIZE < case.size <= LARGE_CASE] or cases
-    large = [case for case in cases if case.size > LARGE_CASE]
-    key, tensors = schema_of(kernel.op).key, kernel.signature.tensors
-
-    def relaid(
-        pool: Sequence[Case], lead: str, names: Sequence[str], layout: str
-    ) -> Iterator[Case]:
-        for case in random.sample(pool, len(pool)):
-            if lead in case.tensors and makes_a_difference(case.tensors[lead], layout):
-                layouts = {name: layout for name in names if name in case.tensors}
-                if (other := replace(case, layouts=layouts)).objection(kernel) is None:
-                    yield other
-
-    for layout in LAYOUTS:
-        if layout != CONTIGUOUS:
-            yield from islice(relaid(small, key, tensors, layout), 1)
-        if layout in _COMMON_LAYOUTS:
-            yield from islice(relaid(large, key, [key], layout), min(repeats, 1))
-            yield from islice(relaid(small, key, [key], layout), repeats)
-        if layout in _COMMON_LAYOUTS or (layout != CONTIGUOUS and repeats):
-            for name in tensors:
-                yield from islice(relaid(small, name, [name], layout), 1)

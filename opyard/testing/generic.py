@@ -23,6 +23,8 @@ _GUESSES: dict[Any, tuple[Any, ...]] = {
 }
 _OTHER_DTYPES = (None, *map(np.dtype, ("float32", "int32", "int64", "bool")))
 _FORMS = ("same", "scalar", "one", "row", "column", "leading", "transposed")
+_LIST_LENGTHS = (2, 1, 3, 9)
+_SIZES = (300, 70_001)
 _KINDS = ("ordinary", *(kind for kind in VALUE_KINDS if kind != "ordinary"), "positive")
 
 
@@ -30,23 +32,35 @@ def generic_sampler(schema: OpSchema) -> Sampler:
     """Each tensor besides the key takes a shape that is related to the key's, or is left out."""
     others = [name for name in schema.tensors if name != schema.key]
     optional = schema.tensors[schema.required_tensors :]
-    settings = {name: _attribute_guesses(schema, name) for name in schema.attrs}
+    # The kit itself chooses `shape`, and the `dtype` of an op that has no tensor.
+    chosen = ("shape",) if schema.tensors else ("shape", "dtype")
+    guessed = [name for name in schema.attrs if name not in chosen]
+    settings = {name: _attribute_guesses(schema, name) for name in guessed}
+    if schema.tensor_list:
+        settings["length of the list"] = _LIST_LENGTHS
+        settings["form of later entries"] = _FORMS
     for name in others:
         settings[f"form of {name}"] = (*_FORMS, *([None] if name in optional else []))
         settings[f"dtype of {name}"] = _OTHER_DTYPES
 
     # The two leading names must not be those of any attribute.
     def build(_dtype: DType, _rng: Rng, **choices: Any) -> list[Array | None]:
-        def tensor(name: str) -> Array | None:
-            form = choices.get(f"form of {name}", "same")
+        def tensor(name: str, form: str | None) -> Array | None:
             if form is None:
                 return None
             dtype = choices.get(f"dtype of {name}") or _dtype
             shape = _related(choices["shape"], form)
             return _values(_rng, dtype, shape, choices["kind of values"])
 
-        return [tensor(name) for name in schema.tensors]
+        tensors = [tensor(name, choices.get(f"form of {name}", "same")) for name in schema.tensors]
+        if listed := schema.tensor_list:
+            later = range(1, choices["length of the list"])
+            tensors += [tensor(listed, choices["form of later entries"]) for _ in later]
+        return tensors
 
+    if not schema.tensors:
+        shapes = None if "shape" in schema.attrs else ((),)
+        return Sampler(build, settings, {}, shapes, shapes and (), budget=24)
     return Sampler(build, settings, {"kind of values": _KINDS}, None, None, budget=24)
 
 
@@ -86,6 +100,8 @@ def _attribute_guesses(schema: OpSchema, name: str) -> tuple[Any, ...]:
         guesses += [*_GUESSES[int], *_GUESSES[float], *_of_type(schema, str)]
     else:
         guesses += _of_type(schema, type(default))
+    if not schema.tensors and any(type(guess) is int for guess in guesses):
+        guesses += _SIZES  # With no tensor, only an attribute can make a case large.
     return tuple({repr(guess): guess for guess in guesses}.values()) or (None,)
 
 

@@ -1,4 +1,4 @@
-"""Ways to lay a tensor out in host memory, with junk around it and in its gaps."""
+"""Ways to lay a tensor out in memory, with junk around it and in its gaps."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -40,6 +40,8 @@ _STRIDES: dict[str, Callable[[Spec], Strides]] = {
     "read-only": _dense,
 }
 LAYOUTS = tuple(_STRIDES)
+# A kernel can't write to an array in these.
+INPUT_ONLY_LAYOUTS = ("broadcast", "read-only")
 
 
 def laid_out(tensor: Array | Spec, layout: str) -> Layout:
@@ -52,7 +54,7 @@ def _laid_out(shape: tuple[int, ...], dtype: DType, layout: str) -> Layout:
     return Layout(shape, dtype, _STRIDES[layout](Spec(shape, dtype)))
 
 
-def makes_a_difference(tensor: Array, layout: str) -> bool:
+def makes_a_difference(tensor: Array | Spec, layout: str) -> bool:
     """Whether a kernel could tell the tensor in this layout from a contiguous one."""
     if layout in ("unaligned", "read-only"):
         return tensor.size > 0
@@ -61,24 +63,40 @@ def makes_a_difference(tensor: Array, layout: str) -> bool:
 
 @dataclass(frozen=True)
 class Guarded:
-    """An array, and the larger block of bytes that it lies in."""
+    """An array, the larger block of bytes that it lies in, and its first element's place there."""
 
     array: Array
     memory: Array
+    offset: int
     fill: int
 
     def trespassed(self) -> bool:
-        """Whether anything was written before or after the array."""
-        guards = self.memory[:_GUARD_BYTES].tobytes() + self.memory[-_GUARD_BYTES:].tobytes()
-        return guards.count(self.fill) != len(guards)
+        """Whether anything was written before or after the array, or between its elements."""
+        array = self.array
+        if array.flags.c_contiguous:
+            outside = np.append(
+                self.memory[: self.offset], self.memory[self.offset + array.nbytes :]
+            )
+        else:
+            outside = self.memory.copy()
+            shape, strides = (*array.shape, array.itemsize), (*array.strides, 1)
+            np.ndarray(shape, np.uint8, outside, self.offset, strides).fill(self.fill)
+        return bool((outside != self.fill).any())
 
 
-def guarded(tensor: Array | Spec, fill: int, layout: str = CONTIGUOUS) -> Guarded:
-    """Room for a tensor, with every byte in and around it set to `fill`."""
+def guarded(
+    tensor: Array | Spec, fill: int, layout: str = CONTIGUOUS, *, on_device: bool = False
+) -> Guarded:
+    """Room for a tensor, with every byte in and around it set to `fill`.
+
+    An unaligned tensor is off by one byte, or by one element if it is meant for a device.
+    """
     spec = laid_out(tensor, layout)
     reaches = [(n - 1) * stride for n, stride in zip(spec.shape, spec.strides, strict=True)]
     span = sum(map(abs, reaches)) + spec.dtype.itemsize if spec.size else 0
-    before = _GUARD_BYTES + (layout == "unaligned")
+    misalignment = spec.dtype.itemsize if on_device else 1
+    before = _GUARD_BYTES + (misalignment if layout == "unaligned" else 0)
     memory = np.full(before + span + _GUARD_BYTES, fill, np.uint8)
     start = before - sum(reach for reach in reaches if reach < 0 and spec.size)
-    return Guarded(np.ndarray(spec.shape, spec.dtype, memory, start, spec.strides), memory, fill)
+    array: Array = np.ndarray(spec.shape, spec.dtype, memory, start, spec.strides)
+    return Guarded(array, memory, start, fill)

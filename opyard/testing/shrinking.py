@@ -10,7 +10,7 @@ import numpy as np
 from ..registry import Array, Device, Kernel
 from .benches import FaultError
 from .case import Case
-from .cutting import cuts, without_axis
+from .cutting import cuts, smaller_sizes, without_axis, without_tensor
 from .trial import UncheckableError, find_fault
 
 # The work allowed, in elements. A run of a tiny case counts as `_OVERHEAD` of them.
@@ -62,18 +62,22 @@ class _Search:
     def drop_arguments(self) -> None:
         for name in list(self.case.layouts):
             self.adopt([replace(self.case, layouts=_without(self.case.layouts, name))])
-        for name in list(self.case.tensors):
-            tensors, layouts = _without(self.case.tensors, name), _without(self.case.layouts, name)
-            self.adopt([replace(self.case, tensors=tensors, layouts=layouts)])
+        # Dropping an entry of a list renames those after it, so the last goes first.
+        for name in reversed(list(self.case.tensors)):
+            self.adopt([without_tensor(self.case, name)])
+        for name in self.case.tensors:
             self._make_single(name)
         for name in list(self.case.attrs):
             self.adopt([replace(self.case, attrs=_without(self.case.attrs, name))])
 
     def _make_single(self, name: str) -> None:
-        if name in self.case.tensors and self.case.tensors[name].size > 1:
+        if self.case.tensors[name].size > 1:
             self._replace(name, self.case.tensors[name].reshape(-1)[:1])
 
     def cut_axes(self) -> None:
+        if not self.case.tensors:
+            while any(self.adopt([case]) for case in smaller_sizes(self.case)):
+                pass
         for name in self.case.tensors:
             for axis in range(self.case.tensors[name].ndim):
                 self._cut_axis(name, axis)

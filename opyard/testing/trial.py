@@ -9,10 +9,11 @@ import numpy as np
 from ..ops.formats import FLOATS
 from ..registry import Array, Device, Kernel, OpyardError, OutOfMemoryError, memory_stats
 from ..registry.call.compare import Mismatch, compare, compare_call
+from ..registry.core.float_mode import default_float_mode
 from ..registry.device.scope import NEUTRAL, entered
 from ..registry.kernel.plugins import host
 from .benches import DeviceBench, FaultError, HostBench, call_op
-from .case import LARGE_CASE, Case
+from .case import LARGE_CASE, Case, parameter_of
 
 # No one byte is a wrong answer in every dtype. These are mostly NaN, and a large number.
 _FILLS = (0xFF, 0x7B)
@@ -25,7 +26,12 @@ class UncheckableError(OpyardError):
 @contextmanager
 def _undisturbed() -> Iterator[None]:
     """No fallback, whatever the caller has set, and no warnings about the awkward values."""
-    with entered(NEUTRAL), np.errstate(all="ignore"), warnings.catch_warnings():
+    with (
+        default_float_mode(),
+        entered(NEUTRAL),
+        np.errstate(all="ignore"),
+        warnings.catch_warnings(),
+    ):
         warnings.simplefilter("ignore", RuntimeWarning)
         yield
 
@@ -66,7 +72,7 @@ def _runs(kernel: Kernel, device: Device, case: Case, once: bool) -> list[Sequen
     on_host = device.runtime is None
     bench = HostBench(case, device) if on_host else DeviceBench(case, device)
     fills: list[int | None] = [*_FILLS, None]
-    if on_host and not (kernel.staged or kernel.signature.fills_out):
+    if case.call.schema.in_place or (on_host and not (kernel.staged or kernel.signature.fills_out)):
         fills = [None, None]  # The kernel never sees `out`.
     if once:
         return [bench.run(case.tensors, fills[1])]
@@ -84,7 +90,7 @@ def _decoy(case: Case, name: str) -> Array:
     if values.dtype in FLOATS:
         decoy = np.asarray(np.flip(values) * 3 + 1).astype(values.dtype)
     else:
-        decoy = np.flip(values) if name == case.call.schema.key else values
+        decoy = np.flip(values) if parameter_of(name) == case.call.schema.key else values
     with suppress(TypeError, ValueError):
         if name in case.call.checks:
             case.call.check_values(name, decoy)

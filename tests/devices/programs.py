@@ -29,3 +29,13 @@ def next_line():
 
 def values(array):
     return oy.to_host(array).tolist()
+
+
+def row(array, index):
+    """`array[index]`, as a view."""
+    return oy.as_strided(array, array.shape[1:], array.strides[1:], index * array.strides[0])
+
+
+def column(matrix, index):
+    """`matrix[:, index]`, as a view."""
+    return oy.as_strided(matrix, matrix.shape[:1], matrix.strides[:1], index * matrix.strides[1])

@@ -108,7 +108,7 @@ def test_a_users_profile(tmp_path, text):
         (GOOD.replace("dtypes", "dtype"), "ops.reduce_sum.dtype: .*'dtypes'"),
         (GOOD.replace("float32", "Float32"), "ops.reduce_sum.dtypes: .*'float32'"),
         (GOOD.replace('["float32"]', '"float32"'), "ops.reduce_sum.dtypes: must be a list"),
-        (GOOD.replace("float32", "int8"), "ops.reduce_sum.dtypes: numpy has no kernel for int8"),
+        (GOOD.replace("float32", "int4"), "ops.reduce_sum.dtypes: numpy has no kernel for int4"),
         (GOOD.replace("keepdims", "keepdim"), "ops.reduce_sum.limits.keepdim: .*'keepdims'"),
         (GOOD.replace("false", '"no"'), "ops.reduce_sum.limits.keepdims: 'no' is not of type bool"),
         (LINEAR + "limits.round_type = [0.5]", "ops.quantize_linear.limits.round_type: 0.5"),

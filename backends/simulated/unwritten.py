@@ -1,0 +1,64 @@
+"""What a built-in op does with memory that nothing wrote.
+
+Programs may move such memory about, as PyTorch does when it clones an empty tensor. The copy then
+counts as unwritten too. It is an error to compute with it.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...registry import Array, Launch, Operand, get_op
+from .buffers import UNWRITTEN, Use
+from .operands import describe, region_of
+from .reports import LaunchError
+
+_COPYING_OPS = ("assign", "cast", "strided_copy", "strided_update")
+_SELECTING_OPS = ("concat", "gather", "put_along_axis", "scatter", "take_along_axis", "where")
+_SELECTORS = ("condition", "index")
+
+
+def marks_of_result(full_name: str, launch: Launch, reads: Sequence[Use]) -> Array:
+    """The marks of the op's one output, when some of what it reads is unwritten."""
+    name, operands = full_name.partition("::")[2], (*launch.inputs, *launch.outputs)
+    marks = [
+        buffer.marks_in(region or region_of(operand))
+        for operand, (buffer, region) in zip(operands, reads, strict=False)
+    ]
+    if name in _COPYING_OPS:
+        is_same_width = marks[0].shape[-1] == launch.outputs[0].spec.dtype.itemsize
+        return marks[0] if is_same_width else marks[0][..., :1]
+    if name not in _SELECTING_OPS:
+        for operand, each in zip(operands, marks, strict=False):
+            _require_written(operand, each)
+    # The op itself shows where each element goes, if it is given the marks in place of the values.
+    tensors: dict[str, Any] = {}
+    for operand, each in zip(operands, marks, strict=False):
+        is_added = operand.name == "values" and launch.attrs["reduce"] == "add"
+        if operand.name in _SELECTORS or is_added:
+            _require_written(operand, each)
+        if operand.name in _SELECTORS:
+            tensors[operand.name] = region_of(operand).elements_in(
+                operand.buffer.data, operand.spec.dtype
+            )
+        else:
+            tensors[operand.name] = each[..., 0].copy()
+    if name == "concat":
+        tensors = {"xs": list(tensors.values())}
+    result: Array = get_op(full_name)(**tensors, **launch.attrs, device="numpy")
+    return result[..., None]
+
+
+def _require_written(operand: Operand, marks: Array) -> None:
+    if marks.any():
+        raise unwritten_error(operand, marks)
+
+
+def unwritten_error(operand: Operand, marks: Array) -> LaunchError:
+    mask = (marks == UNWRITTEN).any(axis=-1)
+    first = [int(i) for i in np.unravel_index(mask.argmax(), mask.shape)]
+    return LaunchError(
+        f"the kernel read memory that nothing wrote: {mask.sum():,} of {mask.size:,} elements are "
+        f"unwritten, from index {first} of {describe(operand)}"
+    )
