@@ -1,6 +1,5 @@
 """Every name that `opyard.ops` offers. It is imported when the first of them is used."""
 
-from . import weights
 from .activations import gelu, log_softmax, softmax
 from .affine import dequantize_affine, quantize_affine
 from .block import block_dequant, dynamic_block_quant, grouped_dynamic_block_quant
@@ -77,7 +76,7 @@ from .products.attention import attention
 from .reductions import abs_max, cumsum, reduce_max, reduce_min, reduce_sum
 from .reductions.norms import squared_l2_norm, squared_l2_norm_grad
 from .reductions.statistics import moments, reduce_mean
-from .weights import *  # noqa: F403
+from .weights import pack_nibbles, search_scales, unpack_nibbles
 
 __all__ = [
     "PRIMITIVES",
@@ -151,6 +150,7 @@ __all__ = [
     "not_equal",
     "nvfp4_dequant",
     "nvfp4_quant",
+    "pack_nibbles",
     "pow",
     "put_along_axis",
     "quantize_affine",
@@ -167,6 +167,7 @@ __all__ = [
     "round",
     "rsqrt",
     "scatter",
+    "search_scales",
     "sigmoid",
     "sign",
     "silu",
@@ -182,7 +183,7 @@ __all__ = [
     "tanh",
     "topk",
     "trunc",
+    "unpack_nibbles",
     "where",
     "wrap_index",
 ]
-__all__ += weights.__all__

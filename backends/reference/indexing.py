@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ... import ops
@@ -17,7 +19,8 @@ from .declaration import kernel
 @kernel(ops.gather, ALL_DTYPES)
 def gather(x: Array, index: Array, *, axis: int, out: Array) -> None:
     # Unlike `take`, indexing does not copy the whole of an x that is not contiguous.
-    out[...] = x[(*[slice(None)] * axis, index, ...)]
+    key: Any = (*[slice(None)] * axis, index, ...)
+    out[...] = x[key]
 
 
 @kernel(ops.take_along_axis, ALL_DTYPES)

@@ -1,6 +1,5 @@
 """Cases for reading and writing by index. Indices repeat, and reach both ends of their axis."""
 
-import math
 from typing import Any
 
 from ...registry import Array, DType, register_samples
@@ -34,7 +33,7 @@ _ELEMENTS = _cases(((5, 7, 43), 9), ((33, 130), 70), ((257,), 300), ((1,), 1), (
 
 
 def _index(rng: Rng, dtype: DType, shape: Shape, least: int, size: int) -> Array:
-    if size == 0 and math.prod(shape):
+    if size == 0 and 0 not in shape:
         raise ValueError("an empty axis has no index")
     index = rng.integers(least, max(size, 1), shape, dtype)
     if index.size > 2:

@@ -119,7 +119,11 @@ def _scores(query: Array, key: Array, mask: Array | None, scale: float, causal: 
     scores = _product(query, key.mT) * scale
     if mask is not None:
         scores = np.where(mask, scores, -np.inf) if mask.dtype == BOOL else scores + mask
-    return np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf) if causal else scores
+    return (
+        np.where(np.tri(scores.shape[-2], scores.shape[-1], dtype=BOOL), scores, -np.inf)
+        if causal
+        else scores
+    )
 
 
 def _weights(scores: Array, mask: Array | None) -> Array:
@@ -146,7 +150,7 @@ def _attention_error(
     moved += weights * moved.sum(-1, keepdims=True)
     # A kernel may round the weights to the tensors' dtype before the second product.
     moved += weights * ulp(1.0, dtype) + FLOAT_FORMATS[dtype].smallest + least_normal(dtype)
-    return _product(moved, np.abs(value)) + key.shape[-2] * least_normal(dtype)
+    return np.asarray(_product(moved, np.abs(value)) + key.shape[-2] * least_normal(dtype))
 
 
 register_formula(attention, _attention, _attention_error)
