@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from .cpu import CPU
 from .function import builder, in_prologue
+from .hoisting import hoist_invariants
 from .values import (
     FLOAT32_LANES,
     REGISTER_BYTES,
@@ -22,6 +23,7 @@ from .values import (
 # The lanes of a loop's main step: four registers of float32, which pack into one of bytes.
 WIDE = REGISTER_BYTES
 LANE_TIERS = (WIDE, 8, 1)
+_MANY_TURNS = 200
 
 
 class Variable:
@@ -82,22 +84,30 @@ def where_nan(values: Value, number: float, otherwise: Value) -> Value:
 
 
 @contextmanager
-def while_loop(condition: Callable[[], Value]) -> Iterator[None]:
-    test, body, done = (builder().append_basic_block() for _ in range(3))
+def while_loop(condition: Callable[[], Value], usual_turns: int | None = None) -> Iterator[None]:
+    """A loop. LLVM gives registers first to the loops that it expects to turn most often."""
+    before, blocks = builder().block, builder().function.blocks
+    done, test, body = (builder().append_basic_block() for _ in range(3))
+    first = len(blocks) - 2
     builder().branch(test)
     builder().position_at_end(test)
-    builder().cbranch(condition().code, body, done)
+    branch = builder().cbranch(condition().code, body, done)
+    if usual_turns:
+        branch.set_weights([usual_turns, 1])
     builder().position_at_end(body)
     yield
     builder().branch(test)
+    hoist_invariants(blocks[first:], before)
     builder().position_at_end(done)
 
 
 @contextmanager
-def for_range(start: Index, stop: Index, step: Index = 1) -> Iterator[Value]:
+def for_range(
+    start: Index, stop: Index, step: Index = 1, usual_turns: int | None = None
+) -> Iterator[Value]:
     """A loop over `range(start, stop, step)`."""
     index = Variable(start)
-    with while_loop(lambda: index.get() < stop):
+    with while_loop(lambda: index.get() < stop, usual_turns):
         current = index.get()
         yield current
         index.set(current + step)
@@ -112,7 +122,7 @@ def sweep(
         stop = length & -lanes
         # With a length that is known now, some tiers need no code at all.
         if not (isinstance(stop, int) and stop == start):
-            with for_range(start, stop, lanes) as position:
+            with for_range(start, stop, lanes, _MANY_TURNS if lanes == tiers[0] else 1) as position:
                 body(position, lanes)
         start = stop
 
@@ -131,7 +141,6 @@ def masked_sweep(
         return
     wide_tiers = [lanes for lanes in tiers if lanes > FLOAT32_LANES]
     sweep(length, lambda position, lanes: body(position, lanes, None), wide_tiers)
-    with for_range(
-        length & -wide_tiers[-1] if wide_tiers else 0, length, FLOAT32_LANES
-    ) as position:
+    start, usual_turns = (length & -wide_tiers[-1], 1) if wide_tiers else (0, None)
+    with for_range(start, length, FLOAT32_LANES, usual_turns) as position:
         body(position, FLOAT32_LANES, length - position)

@@ -102,13 +102,19 @@ class Memory:
         name, mask = f"llvm.masked.store.{type_suffix(value)}.p0", _mask(value.lanes, count)
         call(name, VOID, value.arranged(None), pointer, constant(1, I32), mask)
 
-    def stream(self, index: Index, value: Value) -> None:
-        """Store whole registers at an aligned address, past the caches. `fence` must follow."""
-        alignment = min(REGISTER_BYTES, value.lanes * self.itemsize)
-        store = builder().store(
-            value.arranged(None).code, self._checked_pointer(index, value.lanes), align=alignment
-        )
-        store.set_metadata("nontemporal", builder().module.add_metadata([I32(1)]))
+    def store_or_stream(self, index: Index, value: Value, streams: Value) -> None:
+        """Store whole registers, past the caches if `streams`.
+
+        The address must then be aligned, and `fence` must follow.
+        """
+        code, pointer = value.arranged(None).code, self._checked_pointer(index, value.lanes)
+        with builder().if_else(streams.code, likely=False) as (streaming, otherwise):
+            with streaming:
+                alignment = min(REGISTER_BYTES, value.lanes * self.itemsize)
+                store = builder().store(code, pointer, align=alignment)
+                store.set_metadata("nontemporal", builder().module.add_metadata([I32(1)]))
+            with otherwise:
+                builder().store(code, pointer, align=1)
 
     def prefetch(self, index: Index) -> None:
         """Ask for the cache line of an element, which need not exist."""

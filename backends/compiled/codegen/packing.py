@@ -11,6 +11,7 @@ from .control import WIDE
 from .cpu import CPU
 from .values import (
     FLOAT32_LANES,
+    F32,
     I8,
     I16,
     I32,
@@ -22,6 +23,7 @@ from .values import (
     constant,
     intrinsic,
     join,
+    minimum,
     vector,
     where,
     width,
@@ -29,6 +31,8 @@ from .values import (
 
 _REGISTER_BITS = 8 * REGISTER_BYTES
 NO_INT16 = -(1 << 15)
+# The last two arguments of many AVX-512 intrinsics: no mask, and no rounding mode of their own.
+_EVERY_LANE, _THREAD_ROUNDING = constant(-1, I16), constant(4, I32)
 
 
 def saturate_to_int16(values: Value) -> Value:
@@ -50,9 +54,21 @@ def _round_to_int32(register: Value) -> Value:
     result = vector(I32, FLOAT32_LANES)
     if not CPU.has_avx512:
         return call("llvm.x86.avx.cvt.ps2dq.256", result, register)
-    unused, every_lane, thread_rounding = register.bits, constant(-1, I16), constant(4, I32)
     name = "llvm.x86.avx512.mask.cvtps2dq.512"
-    return call(name, result, register, unused, every_lane, thread_rounding)
+    return call(name, result, register, register.bits, _EVERY_LANE, _THREAD_ROUNDING)
+
+
+def clamp_magnitude(values: Value, limit: float) -> Value:
+    """The lesser of `abs(values)` and `limit`, in float32. NaN gives either itself or `limit`."""
+    if not (CPU.has_avx512 and values.lanes >= FLOAT32_LANES):
+        return minimum(abs(values), limit)
+    limits, lesser_without_sign = constant(limit, F32, FLOAT32_LANES), constant(0b1010, I32)
+
+    def clamped(part: Value) -> Value:
+        operands = (part, limits, lesser_without_sign, part, _EVERY_LANE, _THREAD_ROUNDING)
+        return call("llvm.x86.avx512.mask.range.ps.512", part.code.type, *operands)
+
+    return _by_register(clamped, values)
 
 
 def merge_halves_to_bytes(values: Value, shift: int) -> Value:

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from types import EllipsisType
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -160,12 +161,14 @@ class Value:
         order = tuple(place if self.order is None else self.order[place] for place in places)
         return None if order == tuple(range(self.lanes)) else order
 
-    def repeat(self, lanes: int) -> "Value":
-        """Stretch to this many lanes, by repeating each in turn."""
-        if lanes == self.lanes:
-            return self
+    def repeat(self, lanes: int, order: Order | EllipsisType = ...) -> "Value":
+        """Stretch to this many lanes, by repeating each in turn. `order` arranges the result."""
         own = self.lanes
-        return self.pick([lane * own // lanes for lane in range(lanes)])
+        if lanes == own:
+            return self if order is ... else self.arranged(order)
+        order = None if order is ... else order
+        picked = self.pick([lane * own // lanes for lane in order or range(lanes)])
+        return Value(picked.code, order)
 
     def split(self, lanes: int) -> list["Value"]:
         return [self.pick(range(start, start + lanes)) for start in range(0, self.lanes, lanes)]
@@ -214,7 +217,7 @@ def alike(*numbers: Number, like: Value | None = None) -> list[Value]:
 
     def fitted(number: Number) -> Value:
         if isinstance(number, Value):
-            return number.repeat(lanes).arranged(order)
+            return number.repeat(lanes, order)
         return Value(constant(number, kind, lanes).code, order)
 
     return [fitted(number) for number in numbers]

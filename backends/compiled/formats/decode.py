@@ -11,6 +11,8 @@ from ....ops.formats import (
     FLOAT64,
     FLOAT_FORMATS,
     HIFLOAT8,
+    HIFLOAT8_INFINITY,
+    HIFLOAT8_NAN,
     INTEGER_FORMATS,
     FloatFormat,
     IntegerFormat,
@@ -39,7 +41,7 @@ from ..codegen.values import (
     maximum,
     where,
 )
-from .hifloat8 import INFINITY_CODE, NAN_CODE, decode_finite_hifloat8
+from .hifloat8 import decode_finite_hifloat8
 from .stored import Stored
 
 _HALF = FLOAT_FORMATS[FLOAT16]
@@ -152,7 +154,7 @@ def _is_special(x: Stored) -> Value | None:
         case Specials.NAN_SIGN_BIT:
             return x.bits.equals(below_sign + 1)
         case Specials.HIFLOAT8:
-            return x.bits.equals(NAN_CODE) | _is_infinite(x)
+            return x.bits.equals(HIFLOAT8_NAN) | _is_infinite(x)
     return None
 
 
@@ -164,5 +166,5 @@ def _is_infinite(x: Stored) -> Value:
         case Specials.IEEE:
             return magnitude.equals(sign - (1 << spec.mantissa_bits))
         case Specials.HIFLOAT8:
-            return magnitude.equals(INFINITY_CODE)
+            return magnitude.equals(HIFLOAT8_INFINITY)
     return constant(0, I1, magnitude.lanes)

@@ -19,7 +19,7 @@ from ....registry import DType
 from ..codegen.control import WIDE, Attempt, where_nan
 from ..codegen.cpu import CPU
 from ..codegen.halves import halves, upper_half
-from ..codegen.packing import merge_halves_to_bytes, saturate_to_bytes
+from ..codegen.packing import clamp_magnitude, merge_halves_to_bytes, saturate_to_bytes
 from ..codegen.values import (
     F16,
     F32,
@@ -139,7 +139,7 @@ def _encode_float(values: Value, encoding: Encoding, has_nans: bool) -> Value:
     # The codes for infinity and NaN follow that of MAX, so they are encoded as larger numbers.
     overflow = spec.max + 2.0 ** (spec.emax - spec.mantissa_bits)
     saturates = encoding.saturate and spec.bits <= 8
-    magnitude = minimum(abs(values), spec.max if saturates else overflow)
+    magnitude = clamp_magnitude(values, spec.max if saturates else overflow)
     if has_nans:
         nan = overflow * 1.5 if spec.specials is Specials.IEEE else overflow
         magnitude = where_nan(values, nan, magnitude)
@@ -162,13 +162,15 @@ def _round_magnitude(magnitude: Value, signed: Value, spec: FloatFormat, mode: s
     """
     dropped = 23 - spec.mantissa_bits
     rebias = -((128 - spec.bias + dropped) << spec.mantissa_bits) % (1 << 16)
-    power = (_exponent(magnitude.bits, spec) + ((dropped << 23) + rebias)).view(F32)
+    binade = _exponent(magnitude.bits, spec).view(F32)
+    # The product of these two is exact. It is that power of two, with `rebias` in its low bits.
+    factor = 2.0**dropped * (1 + rebias * 2.0**-23)
     # An odd number is never a tie, and lies on the far side of the tie that it was.
     exact = (magnitude.bits | 1).view(F32) if mode == "round" else magnitude
-    total = exact + power
+    total = intrinsic("fmuladd", binade, factor, exact)
     if mode != "floor":
         return total.bits
-    rounded, negative = total - power, signed < 0
+    rounded, negative = total - binade * factor, signed < 0
     too_small, too_large = negative & (rounded < exact), ~negative & (rounded > exact)
     return total.bits + too_small.to(I32) - too_large.to(I32)
 

@@ -6,16 +6,14 @@ the bits of bfloat16, so a few tables of 16 bytes describe the whole format.
 
 from typing import NamedTuple
 
+from ....ops.formats import HIFLOAT8_DENORMAL_BIAS, HIFLOAT8_NAN, HIFLOAT8_OVERFLOW
 from ..codegen.control import where_nan
 from ..codegen.halves import for_widening_twice, from_halves
 from ..codegen.packing import saturate_to_bytes, saturate_to_int16
 from ..codegen.tables import look_up
 from ..codegen.values import F32, I16, I32, Value, clamp, constant, maximum, minimum, where
 
-NAN_CODE, INFINITY_CODE = 0x80, 0x6F
 _LEAST_NORMAL_EXPONENT = -15
-# The denormal code M stands for 2^(M - 23).
-_DENORMAL_BIAS = 23
 
 
 class _Octet(NamedTuple):
@@ -27,7 +25,7 @@ class _Octet(NamedTuple):
 
 
 _OCTETS = (
-    _Octet(-_DENORMAL_BIAS, 8),
+    _Octet(-HIFLOAT8_DENORMAL_BIAS, 8),
     *(_Octet(exponent, 1) for exponent in (0, 1, -1, 2, 3, -2, -3)),
     *(_Octet(exponent, 2) for exponent in (4, 6)),
     *(_Octet(exponent, 2, 0b100) for exponent in (-5, -7)),
@@ -67,7 +65,7 @@ def encode_hifloat8(values: Value, mode: str, saturate: bool, has_nans: bool) ->
     rank = maximum(half_ranks >> 1, 1)
     code = (rank ^ look_up(_RANK_TO_CODE, rank >> 3)) | (saturate_to_bytes(upper) & 0x80)
     code = where(half_ranks.equals(0), 0, code)
-    return where_nan(values, NAN_CODE, code) if has_nans else code
+    return where_nan(values, HIFLOAT8_NAN, code) if has_nans else code
 
 
 def _power(exponent: int) -> int:
@@ -87,7 +85,7 @@ def _half_ranks(magnitude: Value, saturate: bool) -> Value:
         extra = (extra + clamp(inside, _power(low), _power(high))) * 2
         skipped = (skipped + _power(low)) * 2
     total = inside + maximum(inside, _power(outer)) + extra
-    start = _power(-_DENORMAL_BIAS) + _power(outer) + skipped - 0x40
+    start = _power(-HIFLOAT8_DENORMAL_BIAS) + _power(outer) + skipped - 0x40
     return saturate_to_bytes((total - start % (1 << 16)).shift_signed(6), signed=False)
 
 
@@ -99,10 +97,10 @@ def _round_hybrid(bits: Value) -> Value:
         dropped -= ((exponent >= low) & (exponent < high)).to(I32)
     top_dropped = (bits >> (dropped - 14)) & 0x3FFF
     # Below the least value, the leading 1 is dropped too.
-    below_least = exponent.equals(-_DENORMAL_BIAS)
+    below_least = exponent.equals(-HIFLOAT8_DENORMAL_BIAS)
     top_dropped = where(below_least, 0x2000 | ((bits >> 10) & 0x1FFF), top_dropped)
     up = top_dropped >= (bits & 0x3FFF)
     rounded = where(below_least & ~up, 0, ((bits >> dropped) + up.to(I32)) << dropped)
-    overflows = abs(bits.view(F32)) >= 40960
-    as_usual = (abs(exponent) < 4) | (abs(exponent) > _DENORMAL_BIAS) | overflows
+    overflows = abs(bits.view(F32)) >= HIFLOAT8_OVERFLOW
+    as_usual = (abs(exponent) < 4) | (abs(exponent) > HIFLOAT8_DENORMAL_BIAS) | overflows
     return where(as_usual, bits, rounded)

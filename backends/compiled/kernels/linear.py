@@ -63,6 +63,7 @@ class QuantizeLinear(Recipe):
         is_tiny = (scale > 0) & (scale <= LINEAR_TINY_SCALE)
         shift = where(is_tiny, SCALE_SHIFT, given.get("shift", constant(1, kind)))
         scale = where(is_tiny, scale * SCALE_SHIFT, scale)
+        blocks.allow_shortcut(~is_tiny)
         inverse = 1 / where(scale.equals(0), LINEAR_ZERO_SCALE, scale)
         factors = {"multiplier": blocks.constants["qmax"].to(kind) * inverse, "shift": shift}
         if self.round_type == 1:

@@ -25,13 +25,16 @@ def given_scale(blocks: Blocks) -> dict[str, Value]:
     if scale.kind == kind:
         return {"scale": scale}
     shift = where(scale > largest(FLOAT32), constant(1 / SCALE_SHIFT, scale.kind), 1)
+    blocks.allow_shortcut(shift.equals(1))
     return {"scale": minimum(scale * shift, largest(FLOAT32)).to(kind), "shift": shift.to(kind)}
 
 
 def shifted_input(elements: Elements) -> Value:
     """The values of x, times the factor `shift` if there is one."""
     x = decode(elements.sources[0], working_kind(elements.dtypes["x"]))
-    return x * elements.factors["shift"] if "shift" in elements.factors else x
+    if "shift" not in elements.factors:
+        return x
+    return elements.unless_ordinary(x, lambda x: x * elements.factors["shift"])
 
 
 def reciprocal_for_quick_division(blocks: Blocks, scale: Value) -> Value:

@@ -70,11 +70,7 @@ class Rows:
         elif bits.lanes < WIDE:
             self.memory.store_first(position, bits, count)
         else:
-            in_turn = bits.arranged(None)
-            with if_then(streams):
-                self.memory.stream(position, in_turn)
-            with if_then(~streams):
-                self.memory.store(position, in_turn)
+            self.memory.store_or_stream(position, bits, streams)
 
 
 def _halved(count: Value | None) -> Value | None:

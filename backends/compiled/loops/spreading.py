@@ -19,7 +19,7 @@ _COPIED_AT_ONCE = 8
 class RunFactors:
     """Factors with an entry for each `span` elements, or `shared` by the whole run.
 
-    With an `order`, `reordered` holds them again, with each wide vector in that order.
+    Wide vectors are given in `order`. If `reordered` has the entries, they lie that way there.
     """
 
     entries: Mapping[str, Memory]
@@ -32,21 +32,22 @@ class RunFactors:
         return replace(self, shared={name: x.load(block) for name, x in self.entries.items()})
 
     def load(self, at: Value, lanes: int, left: Value | None) -> dict[str, Value]:
+        order = self.order if lanes == WIDE else None
         if self.shared is not None:
-            return {name: value.repeat(lanes) for name, value in self.shared.items()}
-        if self.order and lanes == WIDE:
+            return {name: value.repeat(lanes, order) for name, value in self.shared.items()}
+        if order and self.reordered:
             pairs = self.reordered.items()
-            return {name: replace(x.load(at, lanes), order=self.order) for name, x in pairs}
+            return {name: replace(x.load(at, lanes), order=order) for name, x in pairs}
         first, count = at // self.span, -(-lanes // self.span)
-        entries = None if left is None or count == 1 else ceiling(left, self.span)
-        pairs = self.entries.items()
-        return {name: x.load_first(first, count, entries).repeat(lanes) for name, x in pairs}
+        existing = None if left is None or count == 1 else ceiling(left, self.span)
+        loaded = {name: x.load_first(first, count, existing) for name, x in self.entries.items()}
+        return {name: value.repeat(lanes, order) for name, value in loaded.items()}
 
     def can_load_last_vector(self, length: Value) -> Value:
         """Whether `load` is right for the wide vector that ends a run, wherever that starts."""
         if self.span >= WIDE:
             return (length - 1) % self.span >= WIDE - 1
-        return constant(self.span == 1 and not self.order, I1)
+        return constant(self.span == 1 and not self.reordered, I1)
 
 
 def lane_order(sources: Sequence[Part], target: Part, width: Width) -> Order:
@@ -62,9 +63,9 @@ def run_factors(
     """The factors for each run of a band."""
     own = {name: memory.at(band * tile.blocks) for name, memory in factors.by_name.items()}
     if width.walk is Walk.SEGMENTED or not own:
-        return RunFactors(own)
+        return RunFactors(own, order=order)
     if width.walk is Walk.INDEXED:
-        return RunFactors(own, width.columns or 1)
+        return RunFactors(own, width.columns or 1, order=order)
     spread = {name: _by_element(memory, tiling, tile, width) for name, memory in own.items()}
     reordered = {name: _reordered(spread[name], tiling, tile, order) for name in own if order}
     return RunFactors(spread, order=order, reordered=reordered)
