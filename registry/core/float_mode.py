@@ -41,6 +41,8 @@ def default_float_mode() -> Iterator[None]:
     library.fegetenv(callers)
     try:
         library.fesetenv(default)
+        if not float_mode_is_default():
+            raise RuntimeError("fesetenv did not bring back the default floating-point mode")
         yield
     finally:
         library.fesetenv(callers)
