@@ -24,6 +24,8 @@ class AccessLog:
         self._follower: Stream | None = None
 
     def add(self, access: Access, region: Region | None, nbytes: int) -> None:
+        if region is not None and 0 in region.shape:
+            return
         key = access.stream, region
         if len(self._accesses) >= self._prune_at:
             self._prune(access, region)
@@ -85,6 +87,8 @@ class History:
 
     def require_order(self, access: Access, region: Region | None, writes: bool) -> None:
         """Raise RaceError if this access would race with an earlier one."""
+        if region is not None and 0 in region.shape:
+            return
         if rival := self._rival(self._write, self._other_writes, access.stream, region):
             raise self._race(rival, "written", access, writes)
         if writes and (rival := self._rival(self._read, self._other_reads, access.stream, region)):

@@ -1,11 +1,9 @@
 """Views on a simulated chip: races, bounds and failures concern only the bytes that they cover."""
 
-import itertools
+from random import Random
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.lib.stride_tricks import as_strided
 
 import opyard as oy
@@ -47,13 +45,17 @@ def test_disjoint_views_on_two_streams_are_no_race(device, part):
     assert values(part(square, 1)) == (2 * part(SQUARE, 2)).tolist()
 
 
-@st.composite
-def regions(draw, size=48):
-    """A view of `size` float32 elements that does not overlap itself, as a slice of a matrix."""
-    width = draw(st.sampled_from([1, 4, 6, 12]))
-    view = np.arange(size).reshape(-1, width)
-    view = view[draw(st.slices(size // width)), draw(st.slices(width))]
-    return view.T if draw(st.booleans()) else view
+def any_view(random):
+    """Some of 48 elements, as a slice of a matrix that holds their numbers."""
+
+    def any_slice(length):
+        start = random.randrange(length)
+        stop = start + random.choice([0, 1, 1, 1, 1, 2, 3, length])
+        return slice(start, stop, random.choice([1, 1, 2, 3]))
+
+    matrix = np.arange(48).reshape(-1, random.choice([1, 4, 6, 12]))
+    view = matrix if random.random() < 0.05 else matrix[tuple(map(any_slice, matrix.shape))]
+    return random.choice([view, view.T, view[::-1]])
 
 
 def view_like(array, elements):
@@ -62,18 +64,16 @@ def view_like(array, elements):
     return oy.as_strided(array, elements.shape, strides, offset)
 
 
-STEPS = st.tuples(st.sampled_from(["read", "read", "write", "wait"]), st.integers(0, 2), regions())
-
-
-@settings(derandomize=True, deadline=None, max_examples=60)
-@given(st.lists(STEPS, min_size=30, max_size=60))
-def test_races_between_views_are_exactly_the_unordered_conflicts(steps):
+@pytest.mark.parametrize("seed", range(12))
+def test_races_between_views_are_exactly_the_unordered_conflicts(seed):
     """The oracle keeps each step's set of elements, and the set of steps behind each stream."""
     with oy.simulate("racy", profile="sim_xpu"):
         streams = [oy.Stream("racy") for _ in range(3)]
         array = oy.to_device(np.ones(48, np.float32), "racy")
         behind, done = [set(), set(), set()], []
-        for kind, s, elements in steps:
+        random = Random(seed)
+        for kind in random.choices(["read", "write", "wait"], [12, 6, 1 + seed % 4], k=250):
+            s, elements = random.randrange(3), any_view(random)
             if kind == "wait":
                 streams[s].wait_stream(streams[s - 1])
                 behind[s] |= behind[s - 1]
@@ -96,17 +96,17 @@ def test_races_between_views_are_exactly_the_unordered_conflicts(steps):
             done.append((kind, touched))
 
 
-@settings(derandomize=True, deadline=None, max_examples=100)
-@given(st.lists(regions(), min_size=2, max_size=20))
-def test_the_index_finds_every_region_that_overlaps(views):
+def test_the_index_finds_every_region_that_overlaps():
+    random = Random(0)
+    views = [any_view(random) for _ in range(150)]
     found = [Region(8 * int(x.flat[0]) if x.size else 0, x.shape, x.strides, 8) for x in views]
     index = RegionIndex()
     for number, region in enumerate(found):
         index.add(region, number)
-    for a, b in itertools.product(range(len(views)), repeat=2):
-        shared = bool(set(views[a].flat) & set(views[b].flat))
-        assert found[a].overlaps(found[b]) == shared
-        assert not shared or b in set(index.near(found[a]))
+    for view, region in zip(views, found, strict=True):
+        sharing = {k for k, other in enumerate(views) if set(view.flat) & set(other.flat)}
+        assert {k for k, other in enumerate(found) if region.overlaps(other)} == sharing
+        assert sharing <= set(index.near(region))
 
 
 def test_a_kernel_that_opts_in_gets_the_strides_and_others_get_copies(bare):
