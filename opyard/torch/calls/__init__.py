@@ -1,0 +1,1 @@
+"""The path of an ATen call: recorded once for each signature, and replayed after that."""

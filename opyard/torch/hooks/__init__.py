@@ -1,0 +1,1 @@
+"""What PyTorch asks of a device besides kernels."""

@@ -1,0 +1,1 @@
+"""Tensors whose bytes are an opyard array, and copies between them and the host."""
