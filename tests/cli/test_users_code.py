@@ -110,3 +110,14 @@ def test_what_python_and_c_code_print_does_not_spoil_the_json(words):
     done = command(*words, "--json")
     assert json.loads(done.stdout)
     assert {"Python", "leaving"} <= set(done.stderr.splitlines())
+
+
+def test_a_queued_kernel_that_fails_unobserved_is_reported():
+    Path("queue_it.py").write_text(
+        "import opyard as oy\n"
+        "oy.simulate('chip')\n"
+        "oy.register_kernel('logical_not', 'chip', 'bool', lambda x: 1 / 0)\n"
+        "kept = oy.ops.logical_not(oy.to_device([True], 'chip'))\n"
+    )
+    done = command("explain", "abs_max", "float32[2]", "--import", "queue_it.py", status=2)
+    assert "division by zero" in done.stderr
