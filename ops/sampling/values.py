@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import ml_dtypes
 import numpy as np
 
-from ...registry import Array, DType, as_dtype
+from ...registry import Array, DType, as_dtype, default_float_mode
 from ..formats import BOOL, E1M2, FLOAT_FORMATS, HIFLOAT8, INTEGER_FORMATS, bits_dtype
 from ..layout import Shape
 
@@ -21,6 +21,7 @@ _PERIOD = 6007
 _POOL = 512
 
 
+@default_float_mode()
 @np.errstate(all="ignore")
 def sample_values(rng: Rng, dtype: Any, shape: Shape, kind: str = "mixed") -> Array:
     """A tensor of one kind of values.
