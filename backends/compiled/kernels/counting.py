@@ -10,6 +10,7 @@ from ..codegen.control import Variable
 from ..codegen.launch import Run
 from ..codegen.values import F64, I64, Value, constant
 from ..declaration import kernel
+from ..formats.stored import working_kind
 from ..nests import Accumulator, Lines, Place, along_axis, from_number, to_number
 from ..nests.reducing import reduce_by_lines
 
@@ -31,11 +32,12 @@ class IntegerSum:
 class RunningSum:
     def emit(self, lines: Lines) -> None:
         kind = F64 if lines.dtypes[0] in FLOATS else I64
+        narrower = working_kind(lines.dtypes[0]) if kind == F64 else I64
         total = Variable(constant(-0.0, kind, lines.start.span.lanes))
 
         def visit(place: Place) -> None:
             total.set(total.get() + _widened(place))
-            place.store(1, from_number(total.get(), lines.dtypes[1]))
+            place.store(1, from_number(total.get().to(narrower), lines.dtypes[1]))
 
         lines.each(visit)
 

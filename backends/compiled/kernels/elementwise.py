@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from .... import ops
@@ -91,8 +91,11 @@ FORMULAS = {
     # These are no rows of the table.
     "gelu": Formula(maths.gelu, 4),
     "gelu_by_tanh": Formula(maths.gelu_by_tanh, 4),
+    "square": Formula(lambda x, _: x * x),
+    "cube": Formula(lambda x, _: x * x * x),
     "doubled_product": Formula(lambda x, y: x * y * 2),
 }
+_QUICK_POWERS = {2: "square", 3: "cube"}
 
 
 @dataclass(frozen=True)
@@ -114,10 +117,22 @@ def arithmetic(formula: str, *inputs: Layout, out: Spec) -> Run:
     return elementwise(Arithmetic(formula, out.dtype), inputs, out, FORMULAS[formula].cost)
 
 
+def _power_of_one_exponent(x: Layout, y: Layout, out: Spec) -> Run:
+    """Models square and cube far more often than they raise to any other power."""
+
+    @cache
+    def stage(formula: str) -> Run:
+        return arithmetic(formula, x, y, out=out)
+
+    return lambda x, y, out: stage(_QUICK_POWERS.get(y.item(), "pow"))(x, y, out)
+
+
 def _kernel_of(row: Row) -> Callable[..., Run]:
     def stage(*inputs: Layout, out: Spec) -> Run:
         if row.truth:
             return logical(FORMULAS[row.name].function, inputs, out)
+        if row.name == "pow" and inputs[1].size == 1:
+            return _power_of_one_exponent(inputs[0], inputs[1], out)
         return arithmetic(row.name, *inputs, out=out)
 
     return stage

@@ -8,7 +8,7 @@ from ....ops.dtype_groups import INT64, MODEL_DTYPES
 from ....ops.layout import with_length
 from ....registry import Layout
 from ..codegen.launch import Run
-from ..codegen.values import I32, I64, Value, is_nan, minimum, where, width
+from ..codegen.values import I32, I64, Value, is_nan, maximum, minimum, where, width
 from ..declaration import kernel
 from ..nests import (
     Accumulator,
@@ -17,8 +17,6 @@ from ..nests import (
     along_axis,
     do_nothing,
     from_number,
-    greater_or_nan,
-    lesser_or_nan,
     to_number,
 )
 from ..nests.reducing import reduce_by_lines
@@ -27,10 +25,21 @@ from ..nests.reducing import reduce_by_lines
 def _extreme(lines: Lines, greatest: bool) -> Value:
     first = to_number(lines.start.load(0))
     top = math.inf if first.is_float else 2 ** (width(first.kind) - 1) - 1
-    combine, identity = (greater_or_nan, -top - 1) if greatest else (lesser_or_nan, top)
+    combine, identity = (maximum, -top - 1) if greatest else (minimum, top)
     extreme = Accumulator(lines, first.kind, combine, identity)
-    lines.each(lambda place: extreme.include(place, to_number(place.load(0))))
-    return extreme.result()
+    # Looking for NaN apart is quicker than carrying it. As an integer, it is the largest magnitude.
+    magnitude = Accumulator(lines, first.bits.kind, maximum)
+
+    def include(place: Place) -> None:
+        x = to_number(place.load(0))
+        extreme.include(place, x)
+        if x.is_float:
+            magnitude.include(place, abs(x).bits)
+
+    lines.each(include)
+    if not first.is_float:
+        return extreme.result()
+    return where(is_nan(magnitude.result().view(first.kind)), math.nan, extreme.result())
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from ..codegen.launch import Run
 from ..codegen.values import F64, I64
 from ..declaration import kernel
 from ..nests import Lines, Place, along_axis, copy_into, float_words, from_number
-from ..nests.spans import NARROW
 
 
 @kernel(ops.assign, ALL_DTYPES)
@@ -73,7 +72,7 @@ class Progression:
             numbers = place.positions(I64).to(kind, signed=True) * step + start
             place.store(0, from_number(numbers, dtype))
 
-        lines.each(visit, NARROW)
+        lines.each(visit, lanes=0)
 
 
 @kernel(ops.arange, NUMBERS)

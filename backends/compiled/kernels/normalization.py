@@ -1,12 +1,13 @@
-"""The norms. Their statistics are taken in float64, where no square of a float32 overflows."""
+"""The norms. They are accurate even where squares of the elements overflow float32 or underflow."""
 
 from dataclasses import dataclass
 
 from .... import ops
-from ....ops.formats import FLOATS
+from ....ops.formats import FLOAT64, FLOATS
 from ....registry import Layout, Spec
+from ..codegen.control import WIDE, if_else
 from ..codegen.launch import Run
-from ..codegen.values import F64, Value, intrinsic
+from ..codegen.values import F64, Kind, Value, all_lanes, intrinsic, is_finite, where
 from ..declaration import kernel
 from ..formats.stored import working_kind
 from ..maths import multiply_add
@@ -25,6 +26,8 @@ from .statistics import mean_and_variance
 
 _X, _OUT = 0, -1
 _COST = 2
+# Below this mean, squares that underflow in float32 could matter.
+_LEAST_QUICK_SQUARE = 2.0**-100
 
 
 @dataclass(frozen=True)
@@ -52,9 +55,18 @@ class RowNorm:
 
 
 def _mean_square(lines: Lines) -> Value:
-    squares = Accumulator(lines)
-    lines.each(lambda place: squares.include_squares(place, place.read(_X, F64)))
-    return squares.result() / lines.length.to(F64)
+    def taken_in(kind: Kind, lanes: int) -> Value:
+        squares = Accumulator(lines)
+        lines.each(lambda place: squares.include_squares(place, place.read(_X, kind)), lanes)
+        return squares.result() / lines.length.to(F64)
+
+    quick = taken_in(working_kind(lines.dtypes[_X]), WIDE)
+    if lines.dtypes[_X] == FLOAT64:
+        return quick
+    is_accurate = (quick > _LEAST_QUICK_SQUARE) & is_finite(quick)
+    return if_else(
+        all_lanes(is_accurate), lambda: quick, lambda: where(is_accurate, quick, taken_in(F64, 0))
+    )
 
 
 def _inverse_root(x: Value) -> Value:

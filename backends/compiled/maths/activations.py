@@ -2,23 +2,14 @@
 
 import math
 
-from ..codegen.values import F32, F64, Value, constant, minimum, where
-from .exponential import exp_of_nonpositive
+from ..codegen.values import F64, Value, where
+from .exponential import exp_of_nonpositive, quick_exp2
 from .library import by_lane
-from .polynomials import multiply_add, polynomial
+from .polynomials import polynomial
 
-# log(erfc(t / sqrt(2))) / t, for t from 0 to 6. Beyond that it only has to keep falling.
-_NORMAL_TAIL = (
-    -0.7978868,
-    -0.3182813,
-    -0.03645514,
-    0.005012936,
-    -0.00019806158,
-    -8.130987e-05,
-    1.6342048e-05,
-    -9.908514e-07,
-)
-_TAIL_VANISHES = 15.0
+# log2(erfc(t / sqrt(2))) / t, for t from 0 to 6. It keeps the tail tiny until that vanishes.
+_NORMAL_TAIL = (-1.151122, -0.45903835, -0.053042788, 0.007847959, -0.0007043529, 2.686642e-05)
+_TAIL_VANISHES = 13.0
 _GELU_SLOPE = 2 * math.sqrt(2 / math.pi)
 _GELU_CUBIC = 0.044715
 
@@ -36,8 +27,8 @@ def gelu(x: Value) -> Value:
     """x times the probability that a standard normal variable lies below x."""
     if x.kind == F64:
         return x * (0.5 * by_lane("erfc", x * -math.sqrt(0.5)))
-    size = minimum(constant(_TAIL_VANISHES, F32), abs(x))
-    tail = exp_of_nonpositive(multiply_add(size, polynomial(size, _NORMAL_TAIL), -math.log(2)))
+    size = abs(x)
+    tail = where(size < _TAIL_VANISHES, quick_exp2(polynomial(size, (-1, *_NORMAL_TAIL))), 0)
     return x * where(x < 0, tail, 1 - tail)
 
 

@@ -31,6 +31,8 @@ _SERIES = {
     F32: (0.49999997, 0.16666546, 0.041667435, 0.008366272, 0.0013870696),
     F64: tuple(1 / math.factorial(k) for k in range(2, 14)),
 }
+# 2^r, for |r| up to 1 / 2.
+_POWER_OF_TWO = (1, 0.693147, 0.24022247, 0.055507112, 0.009671294, 0.0013269406)
 # Beyond these, the result rounds to zero or overflows.
 _LOWEST = {F32: -104.0, F64: -746.0}
 _HIGHEST = {F32: 89.0, F64: 710.0}
@@ -49,6 +51,12 @@ def exp_of_nonpositive(x: Value) -> Value:
     twos, rest = _reduce(x)
     result = _times_power_of_two(polynomial(rest, (1, 1, *_SERIES[x.kind])), twos)
     return where(x < _LOWEST[x.kind], 0, result)
+
+
+def quick_exp2(x: Value) -> Value:
+    """`2^x` in fewer steps than `exp` takes, for float32 whose result is a normal number."""
+    twos = nearest_whole(x, 1)
+    return _times_power_of_two(polynomial(x - twos.number, _POWER_OF_TWO), twos)
 
 
 def expm1(x: Value) -> Value:

@@ -2,14 +2,13 @@
 
 import math
 
-from ..codegen.control import Variable, if_else, while_loop
+from ..codegen.control import Variable, while_loop
 from ..codegen.values import (
     F32,
     F64,
     I32,
     Value,
     alike,
-    all_lanes,
     any_lane,
     constant,
     intrinsic,
@@ -51,16 +50,11 @@ def log1p(x: Value) -> Value:
 
 
 def power(x: Value, y: Value) -> Value:
-    """C's `pow`. Models square far more often than they do anything else, so that is quick."""
+    """For floats, this is C's `pow`."""
     if not x.is_float:
         return _integer_power(x, y)
-    squares = y.equals(2)
-
-    def any_power() -> Value:
-        result = by_lane("pow", x, y) if x.kind == F64 else _power_in_float64(x, y)
-        return where(squares, x * x, where(y.equals(0) | x.equals(1), 1, result))
-
-    return if_else(all_lanes(squares), lambda: x * x, any_power)
+    result = by_lane("pow", x, y) if x.kind == F64 else _power_in_float64(x, y)
+    return where(y.equals(0) | x.equals(1), 1, result)
 
 
 def _power_in_float64(x: Value, y: Value) -> Value:

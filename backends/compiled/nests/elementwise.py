@@ -20,7 +20,7 @@ LONG_RECIPE = 16
 # Tiles take longer to plan and to compile. They pay from these many elements on, if the rows are
 # short or strided, and else from a size that no longer fits in the caches.
 _AWKWARD_JOB = 1 << 14
-_LARGE_JOB = 1 << 21
+_LARGE_JOB = 1 << 23
 _TILED_AXES = 3
 
 
@@ -48,7 +48,7 @@ def elementwise(recipe: Recipe, inputs: Sequence[Layout], out: Spec, cost: int =
     axes = axes_of(layouts, out.shape)
     if cost < LONG_RECIPE and _suits_tiles(out.size, axes, inputs):
         return loops.elementwise(recipe, inputs, out)
-    lanes = WIDE if cost < LONG_RECIPE else NARROW
+    lanes = WIDE if cost < LONG_RECIPE else 0
     return along_rows(EachElement(recipe, lanes), layouts, axes, cost=cost)
 
 

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from ....registry import DType
 from ..codegen.control import WIDE, Variable, for_range
+from ..codegen.memory import CACHE_LINE, Memory
 from ..codegen.values import (
     F64,
     Kind,
@@ -24,6 +25,9 @@ from ..formats.encode import Encoding, encode
 from ..formats.stored import Stored, best_order, working_kind
 from .nest import Nest
 from .spans import NARROW, Cursor, Spacing, Span, each_span
+
+# The hardware does not foresee a walk across long rows.
+_ROWS_AHEAD = 8
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,9 @@ class Lines:
                 cursors = [
                     x.after(depth * k) for x, k in zip(self.cursors, self.strides, strict=True)
                 ]
+                if cursors[0].spacing is Spacing.ADJACENT:
+                    later = cursors[0].memory.after(_ROWS_AHEAD * self.strides[0])
+                    _prefetch(later, self.across.lanes)
                 visit(Place(self.across, cursors, self.dtypes, depth=depth))
             return
         *sources, _ = pairs = list(zip(self.dtypes, self.cursors, strict=True))
@@ -100,6 +107,11 @@ class Lines:
     def constant(self, index: int) -> Value:
         """A parameter that was given as a float."""
         return self.parameters[index].view(F64)
+
+
+def _prefetch(memory: Memory, count: int) -> None:
+    for offset in range(0, count * memory.itemsize, CACHE_LINE):
+        memory.after(offset).prefetch(0)
 
 
 class Accumulator:

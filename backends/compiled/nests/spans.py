@@ -132,18 +132,20 @@ def _has_masks(memory: Memory) -> bool:
     return memory.itemsize <= 8 and CPU.has("avx512bw" if memory.itemsize < 4 else "avx")
 
 
-def each_span(length: Value, visit: Callable[[Span], None], lanes: int = WIDE) -> None:
-    """Cover a line with full spans of `lanes`, and what is left with narrow, partial ones.
+def each_span(
+    length: Value, visit: Callable[[Span], None], lanes: int = WIDE, tail: int = NARROW
+) -> None:
+    """Cover a line with full spans of `lanes`, and what is left with partial spans of `tail`.
 
-    Code that is long to compile can ask for narrow spans throughout, and is then written once.
+    Code that is long to compile can ask for no full spans, with 0 lanes, and is then written once.
     """
     done: Index = 0
-    if lanes != NARROW:
+    if lanes:
         done = length & -lanes
         with for_range(0, done, lanes) as start:
             visit(Span(start, lanes))
-    if lanes > 1:
-        with each_partial_span(length, NARROW, done) as span:
+    if lanes != 1:
+        with each_partial_span(length, tail, done) as span:
             visit(span)
 
 

@@ -6,10 +6,12 @@ been added up so far is scaled down to match.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ....ops.formats import BOOL
+from ....registry import DType
 from ..codegen.control import Variable, for_range
 from ..codegen.memory import Memory, large_scratch
 from ..codegen.values import (
@@ -27,9 +29,9 @@ from ..codegen.values import (
 from ..formats.decode import decode
 from ..formats.stored import Stored
 from ..maths import exp_of_nonpositive
-from ..nests.nest import Nest
+from ..nests.nest import Nest, Task
 from ..nests.spans import Spacing
-from .matrices import LANES, Matrix, Storage, pack, unpack
+from .matrices import LANES, Matrix, Storage, matrices, pack, unpack
 from .panels import PANEL_DEPTH, PANEL_WIDTH, STAGING_SIZE, multiply
 
 _KEYS_AT_ONCE = 128
@@ -60,18 +62,13 @@ class Attention:
     paired: bool
 
     def emit(self, nest: Nest) -> None:
-        scale, queries, keys, depth, width, *strides = nest.parameters
-        shapes = [(queries, depth), (keys, depth), (keys, width), (queries, keys)]
-        shapes[len(self.storages) - 1 :] = [(queries, width)]
+        scale, _, keys, depth, width, *_ = nest.parameters
         heights = [depth + LANES, _KEYS_AT_ONCE + LANES, _KEYS_AT_ONCE + LANES, width + LANES, 1, 1]
         starts = [constant(0)]
         for height in heights:
             starts.append(starts[-1] + height * PANEL_WIDTH)
         with large_scratch(F32, (starts[-1] + STAGING_SIZE) * 4) as space, nest.each_task() as task:
-            query, key, value, *others = (
-                Matrix(memory, self.storages[k], *shapes[k], *strides[2 * k : 2 * k + 2])
-                for k, memory in enumerate(task.arrays)
-            )
+            query, key, value, *others = operands(nest, task, self.storages)
             (first,), scratch = task.counters, _Scratch(*map(space.at, starts))
             query, *masks, result = (
                 each.some_rows(first, PANEL_WIDTH).transposed() for each in (query, *others)
@@ -84,7 +81,7 @@ class Attention:
                 block = minimum(seen - start, _KEYS_AT_ONCE)
                 self._score(key.some_rows(start, block), count, scratch)
                 for mask in masks:
-                    pack(mask.some_rows(start, block), scratch.mask, PANEL_WIDTH, convert=_addend)
+                    pack(mask.some_rows(start, block), scratch.mask, PANEL_WIDTH, convert=addend)
                 # An odd number of keys has no room for a last pair, if the keys are adjacent.
                 paired = self.paired and value.storage.rows is not Spacing.ADJACENT
                 with for_range(0, count, LANES) as column:
@@ -95,9 +92,8 @@ class Attention:
                 always = constant(1, I1)
                 multiply(values, scratch.scores, count, scratch.outputs, always, staging, paired)
             with for_range(0, count, LANES) as column:
-                total = scratch.totals.load(column, LANES)
-                sees_no_key = total.equals(0) & (keys >= 0 if masks else keys.equals(0))
-                _scale_rows(scratch.outputs.at(column), width, where(sees_no_key, 0, 1 / total))
+                factors = finishing_factor(scratch.totals.load(column, LANES), keys, bool(masks))
+                _scale_rows(scratch.outputs.at(column), width, factors)
             unpack(scratch.outputs, PANEL_WIDTH, result)
 
     def _score(self, key: Matrix, count: Value, scratch: _Scratch) -> None:
@@ -114,8 +110,7 @@ class Attention:
             scores = lanes.scores.load(key * PANEL_WIDTH, LANES) * scale
             if len(self.storages) > 4:
                 mask = lanes.mask.load(key * PANEL_WIDTH, LANES)
-                is_bool = self.storages[3].dtype == BOOL
-                scores = where(mask < 0, mask, scores) if is_bool else scores + mask
+                scores = masked(scores, mask, self.storages[3].dtype)
             if self.causal:
                 scores = where(lead < key.to(I32), -math.inf, scores)
             lanes.scores.store(key * PANEL_WIDTH, scores)
@@ -123,7 +118,29 @@ class Attention:
         return peak.get()
 
 
-def _addend(mask: Stored) -> Value:
+def operands(nest: Nest, task: Task, storages: Sequence[Storage]) -> list[Matrix]:
+    _, queries, keys, depth, width, *strides = nest.parameters
+    shapes = [(queries, depth), (keys, depth), (keys, width), (queries, keys)]
+    shapes[len(storages) - 1 :] = [(queries, width)]
+    return matrices(task.arrays, storages, shapes, strides)
+
+
+def masked(scores: Value, addends: Value, dtype: DType) -> Value:
+    """A bool mask hides even a score that is NaN."""
+    return where(addends < 0, addends, scores) if dtype == BOOL else scores + addends
+
+
+def origin_for(peak: Value) -> Value:
+    """What to subtract from the scores, so that hidden keys weigh 0 even if all are hidden."""
+    return where(peak > -math.inf, peak, 0)
+
+
+def finishing_factor(total: Value, keys: Value, has_mask: bool) -> Value:
+    """The reciprocal of the weights' sum, or 0 for a query that is shown no key."""
+    return where(total.equals(0) if has_mask else keys.equals(0), 0, 1 / total)
+
+
+def addend(mask: Stored) -> Value:
     if mask.dtype != BOOL:
         return decode(mask)
     return where(mask.bits.equals(0), constant(-math.inf, F32), 0)
@@ -138,8 +155,8 @@ def _clear(scratch: _Scratch, width: Value) -> None:
 
 
 def _weigh(lanes: _Scratch, keys: Value, peak: Value, width: Value, paired: bool) -> None:
-    """Turn the scores into a panel of weights, and bring the earlier blocks' sums to their scale."""
-    origin = where(peak > -math.inf, peak, 0)
+    """Turn the scores into a panel of weights, and bring the earlier sums to their scale."""
+    origin = origin_for(peak)
     shrink = exp_of_nonpositive(lanes.peaks.load(0, LANES) - origin)
     lanes.peaks.store(0, peak)
     _scale_rows(lanes.outputs, width, shrink)

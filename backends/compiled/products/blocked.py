@@ -6,7 +6,7 @@ from ..codegen.control import for_range
 from ..codegen.memory import large_scratch
 from ..codegen.values import F32, word
 from ..nests.nest import Nest
-from .matrices import LANES, Matrix, Storage, pack, unpack
+from .matrices import LANES, Storage, matrices, pack, unpack
 from .panels import PANEL_DEPTH, PANEL_WIDTH, STAGING_SIZE, multiply
 
 MOST_TASK_ROWS = 768
@@ -35,10 +35,7 @@ class BlockedProduct:
             sums, staging = panel.at(_PANEL_SIZE), panel.at(_PANEL_SIZE + _SUMS_SIZE)
             first_row, first_column = task.counters
             arrays = [*task.arrays[1::-1], *task.arrays[2:]] if self.swapped else task.arrays
-            left, right, *others = (
-                Matrix(memory, self.storages[k], *shapes[k], *strides[2 * k : 2 * k + 2])
-                for k, memory in enumerate(arrays)
-            )
+            left, right, *others = matrices(arrays, self.storages, shapes, strides)
             left = left.some_rows(first_row, task_rows)
             right = right.some_columns(first_column, PANEL_WIDTH)
             *bias, result = (

@@ -5,19 +5,20 @@ from operator import add
 
 from ....ops.formats import BFLOAT16
 from ....registry import DType
-from ..codegen.control import Variable, for_range
-from ..codegen.memory import CACHE_LINE
-from ..codegen.values import F32, I32, Value, constant, join, minimum, pairwise
+from ..codegen.control import Variable
+from ..codegen.memory import CACHE_LINE, Memory
+from ..codegen.values import F32, I32, Value, constant, join, minimum
 from ..formats.decode import decode
 from ..formats.encode import Encoding, encode
 from ..formats.stored import Stored
 from ..maths import multiply_add
 from ..nests.nest import Nest
-from ..nests.spans import Cursor, Spacing, Span, each_partial_span
+from ..nests.spans import Cursor, Spacing, Span, each_span
 from .matrices import LANES
 
 DOTS_AT_ONCE = 4
 _STEP = 2 * LANES
+_ROWS_AHEAD = 2 * DOTS_AT_ONCE
 
 
 @dataclass(frozen=True)
@@ -36,41 +37,39 @@ class Dots:
         with nest.each_task() as task:
             x, weights, *bias, result = task.arrays
             count = minimum(dots - task.counters[0], DOTS_AT_ONCE)
-            rows = [weights.after(row_stride * minimum(count - 1, k)) for k in range(DOTS_AT_ONCE)]
-            totals = [Variable(constant(0, F32, _STEP)) for _ in rows]
-
-            def include(span: Span) -> None:
-                factors = self._decode(span.load(Cursor(x)))
-                for row, total in zip(rows, totals, strict=True):
-                    for offset in range(0, _STEP * row.itemsize, CACHE_LINE):
-                        row.after(row_stride * DOTS_AT_ONCE + offset).prefetch(span.start)
-                    values = self._decode(span.load(Cursor(row)))
-                    total.set(multiply_add(factors, values, total.get()))
-
-            with for_range(0, depth & -_STEP, _STEP) as start:
-                include(Span(start, _STEP))
-            with each_partial_span(depth, _STEP, depth & -_STEP) as span:
-                include(span)
-            sums, places = (
-                _sum_of_each([total.get() for total in totals]),
-                Span(0, DOTS_AT_ONCE, count),
-            )
+            sums = dot_products(x, weights, row_stride, count, depth, self.dtype)
+            places = Span(0, DOTS_AT_ONCE, count)
             if self.bias_spacing is not None:
                 bits = places.load(Cursor(bias[0], self.bias_spacing, bias_stride))
                 sums += decode(Stored(bits, self.dtype))
             places.store(Cursor(result), encode(sums, Encoding(self.dtype)))
 
-    def _decode(self, bits: Value) -> Value:
-        """The values in some fixed order. A shift and a mask part the bfloat16 of a pair."""
-        if self.dtype != BFLOAT16:
-            return decode(Stored(bits, self.dtype))
-        pairs = bits.view(I32)
-        return join([pairs << 16, pairs & ~0xFFFF]).view(F32)
+
+def dot_products(
+    x: Memory, matrix: Memory, row_stride: Value, count: Value, depth: Value, dtype: DType
+) -> Value:
+    """The products of x with the first `count` rows, in the lanes of one vector."""
+    rows = [matrix.after(row_stride * minimum(count - 1, k)) for k in range(DOTS_AT_ONCE)]
+    totals = [Variable(constant(0, F32, _STEP)) for _ in rows]
+
+    def include(span: Span) -> None:
+        factors = _decode_in_any_order(span.load(Cursor(x)), dtype)
+        for row, total in zip(rows, totals, strict=True):
+            for offset in range(0, _STEP * row.itemsize, CACHE_LINE):
+                row.after(row_stride * _ROWS_AHEAD + offset).prefetch(span.start)
+            values = _decode_in_any_order(span.load(Cursor(row)), dtype)
+            total.set(multiply_add(factors, values, total.get()))
+
+    each_span(depth, include, _STEP, _STEP)
+    sums = join([add(*total.get().split(LANES)) for total in totals])
+    while sums.lanes > DOTS_AT_ONCE:
+        sums = sums.pick(range(0, sums.lanes, 2)) + sums.pick(range(1, sums.lanes, 2))
+    return sums
 
 
-def _sum_of_each(vectors: list[Value]) -> Value:
-    """One vector, whose lane k is the sum of the lanes of vector k."""
-    total = join([pairwise(add, vector.split(DOTS_AT_ONCE)) for vector in vectors])
-    while total.lanes > len(vectors):
-        total = total.pick(range(0, total.lanes, 2)) + total.pick(range(1, total.lanes, 2))
-    return total
+def _decode_in_any_order(bits: Value, dtype: DType) -> Value:
+    """A shift and a mask part the two bfloat16 of a word."""
+    if dtype != BFLOAT16:
+        return decode(Stored(bits, dtype))
+    pairs = bits.view(I32)
+    return join([pairs << 16, pairs & ~0xFFFF]).view(F32)

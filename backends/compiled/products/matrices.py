@@ -1,6 +1,6 @@
 """Matrices of any strides in compiled code, and copies between them and scratch memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,10 +12,11 @@ from ..codegen.values import F32, I32, Index, Value, minimum, where, word
 from ..formats.decode import decode
 from ..formats.encode import Encoding, encode
 from ..formats.stored import Stored
-from ..nests.spans import Cursor, Spacing, each_partial_span, spacing_of
+from ..nests.spans import Cursor, Spacing, Span, each_partial_span, each_span, spacing_of
 
 # The float32 lanes of one register.
 LANES = CPU.register_bytes // 4
+_ROWS_AHEAD = 16
 
 
 class Storage(NamedTuple):
@@ -80,6 +81,19 @@ class Matrix:
         return is_spread and self.storage.rows is Spacing.ADJACENT
 
 
+def matrices(
+    arrays: Sequence[Memory],
+    storages: Sequence[Storage],
+    shapes: Sequence[tuple[Value, Value]],
+    strides: Sequence[Value],
+) -> list[Matrix]:
+    """A matrix for each array. `strides` has two entries for each."""
+    return [
+        Matrix(memory, storages[k], *shapes[k], strides[2 * k], strides[2 * k + 1])
+        for k, memory in enumerate(arrays)
+    ]
+
+
 def pack(
     source: Matrix,
     words: Memory,
@@ -90,7 +104,7 @@ def pack(
 ) -> None:
     """Copy a matrix to rows of float32, `pitch` elements apart. It may fill whole square blocks.
 
-    If `paired`, a word holds the bfloat16 of two neighbouring rows, and an odd row is paired with 0.
+    If `paired`, a word holds the bfloat16 of two neighbouring rows, or of the last row and of 0.
     """
     step, dtype = 2 if paired else 1, source.storage.dtype
 
@@ -99,39 +113,49 @@ def pack(
 
     if source.is_column_major:
         lines = source.transposed()
-        with for_range(0, source.columns, LANES) as column:
-            with each_partial_span(source.rows, LANES * step) as span:
-                square = words.at(word(span.start) // step * pitch + column)
-                with for_range(0, LANES) as line:
-                    square.store(line * pitch, as_words(span.load(lines.row(column + line))))
-                _transpose(square, pitch)
+        with (
+            for_range(0, source.columns, LANES) as column,
+            each_partial_span(source.rows, LANES * step) as span,
+        ):
+            square = words.at(word(span.start) // step * pitch + column)
+            with for_range(0, LANES) as line:
+                square.store(line * pitch, as_words(span.load(lines.row(column + line))))
+            _transpose(square, pitch)
         return
+
     with for_range(0, source.rows, step) as row:
-        with each_partial_span(source.columns, LANES) as span:
-            bits = span.load(source.row(row))
+        upper, lower = source.row(row), source.row(row + 1)
+
+        def copy(span: Span) -> None:
+            for line in (upper, lower)[:step]:
+                line.element(span.start).after(_ROWS_AHEAD * source.row_stride).prefetch(0)
+            bits = span.load(upper)
             if paired:
-                below = where(row + 1 < source.rows, span.load(source.row(row + 1)), 0)
+                below = where(row + 1 < source.rows, span.load(lower), 0)
                 bits = bits.to(I32) | (below.to(I32) << 16)
             words.store(row // step * pitch + span.start, as_words(bits))
+
+        each_span(source.columns, copy, LANES, LANES)
 
 
 def unpack(sums: Memory, pitch: int, target: Matrix) -> None:
     """Round rows of float32, `pitch` elements apart, into a matrix. This may spoil them."""
     encoding = Encoding(target.storage.dtype)
     if not target.is_column_major:
-        with for_range(0, target.rows) as row:
-            with each_partial_span(target.columns, LANES) as span:
-                values = sums.load(row * pitch + span.start, LANES)
-                span.store(target.row(row), encode(values, encoding))
+        with for_range(0, target.rows) as row, each_partial_span(target.columns, LANES) as span:
+            span.store(
+                target.row(row), encode(sums.load(row * pitch + span.start, LANES), encoding)
+            )
         return
     lines = target.transposed()
-    with for_range(0, target.columns, LANES) as column:
-        with each_partial_span(target.rows, LANES) as span:
-            square = sums.at(column + span.start * pitch)
-            _transpose(square, pitch)
-            with for_range(0, minimum(target.columns - column, LANES)) as line:
-                values = square.load(line * pitch, LANES)
-                span.store(lines.row(column + line), encode(values, encoding))
+    with (
+        for_range(0, target.columns, LANES) as column,
+        each_partial_span(target.rows, LANES) as span,
+    ):
+        square = sums.at(column + span.start * pitch)
+        _transpose(square, pitch)
+        with for_range(0, minimum(target.columns - column, LANES)) as line:
+            span.store(lines.row(column + line), encode(square.load(line * pitch, LANES), encoding))
 
 
 def _transpose(square: Memory, pitch: int) -> None:

@@ -20,7 +20,7 @@ from .matrices import LANES, matrix_strides, storage_of
 from .panels import PANEL_WIDTH, pairs_up
 
 # BLAS is the quicker from this many rows and columns on.
-_BLAS_SIDE = 65
+_BLAS_SIDE = 257
 # With fewer rows, a task would spend much of its time on packing the panel.
 _LEAST_TASK_ROWS = 96
 _TASKS_PER_THREAD = 2
@@ -50,7 +50,8 @@ def product(left: Layout, right: Layout, bias: Layout | None, result: Layout) ->
     if result.dtype == FLOAT32 and is_large and suits_blas(left) and suits_blas(right):
         return blas_product(layouts)
     # The side that is broadcast is read in place, so it should be the large one.
-    return _blocked(layouts, swapped=right_by_columns and rows < columns or columns < LANES <= rows)
+    swapped = (right_by_columns and rows < columns) or columns < LANES <= rows
+    return _blocked(layouts, swapped=swapped)
 
 
 def _without_terms(bias: Layout | None, result: Layout) -> Run:

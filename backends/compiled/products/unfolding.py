@@ -1,7 +1,7 @@
 """Between images and the matrix whose product with the weights is their convolution.
 
 That matrix has a row for each channel and each element of the window. It has a column for each
-image and each place of the window. It is many times as large as the images, so it is made in pieces.
+image and each place of the window. It is many times the images' size, so it is made in pieces.
 """
 
 import math
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ....ops.convolution.windows import Window
 from ....ops.layout import Shape, block_count
 from ....registry import DType, Layout
-from ..codegen.control import for_range
+from ..codegen.control import for_range, if_then
 from ..codegen.launch import Run
 from ..codegen.values import Value, constant, maximum, minimum
 from ..nests.lines import Place
@@ -88,8 +88,10 @@ class Unfold:
             first_column, columns, column_offset = across.inside(tap_column)
             if not self.folds:
                 zero = constant(0, block.kind)
-                each_span(down.places * across.places, lambda span: span.store(Cursor(block), zero))
-            with for_range(0, rows) as row, each_partial_span(columns, NARROW) as span:
+                places = down.places * across.places
+                with if_then(rows * columns < places):
+                    each_span(places, lambda span: span.store(Cursor(block), zero))
+            with each_partial_span(columns, NARROW) as span, for_range(0, rows) as row:
                 met = image.after(row_offset + column_offset + row * down.stride * down.step)
                 line = block.at((first_row + row) * across.places + first_column)
                 self._move(
