@@ -4,8 +4,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...registry import Array
-from .guards import Block, data_of, new_block
+from ...registry import Array, Layout
+from .guards import BUFFER_GUARD, Block, data_of, new_block, poison_tail
 from .races import History
 from .regions import Region
 from .reports import Site, line_of
@@ -45,10 +45,21 @@ class Buffer(History):
     def data(self) -> Array:
         return data_of(self.poisoned_block())
 
+    def view(self, layout: Layout, offset: int) -> Array:
+        block = self.poisoned_block() if self.block is None else self.block
+        return np.ndarray(layout.shape, layout.dtype, block, BUFFER_GUARD + offset, layout.strides)
+
+    def prepare_to_overwrite(self, poison: int) -> None:
+        """For work that is trusted to write all of it: only the tail is poisoned."""
+        if self.block is None:
+            self.block = new_block(self.nbytes, poison)
+        else:
+            poison_tail(self.block, poison)
+
     def overwrite(self, data: Array) -> None:
         """Fill a new buffer."""
         block = new_block(self.nbytes, self.poison)
-        data_of(block)[:] = data
+        memoryview(block)[BUFFER_GUARD:-BUFFER_GUARD] = data.data
         self.block, self.state = block, WRITTEN
 
     def marks_in(self, region: Region) -> Array:
@@ -77,7 +88,9 @@ class Buffer(History):
     def mark(self, region: Region | None, marks: Any) -> None:
         """Give a region one mark, or an array of them that broadcasts to `marks_in(region)`."""
         if region is None:
-            self.state, self._marks = marks, _NO_MARKS
+            if self.state == _MIXED:
+                self._marks = _NO_MARKS
+            self.state = marks
             return
         if self.state != _MIXED:
             if np.all(marks == self.state):

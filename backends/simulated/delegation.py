@@ -2,12 +2,22 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
-from ...registry import Array, Backend, DType, get_op, schema_of
+from ...registry import Array, Backend, Device, DType, get_op, schema_of
+from ...registry.call.binding import filler
+from ...registry.call.explain import not_found
+from ...registry.call.host_plan import host_plan
+from ...registry.call.selection import select
+from ...registry.device.scope import NEUTRAL, Scope
 from ...registry.kernel.plugins import get_backend
+from ...registry.op.inference import infer
 from ...registry.op.names import BUILT_IN_PREFIX
+
+_CPU = Device("cpu")
+# Ops that a kernel calls run on the host, whatever the settings of the code that waits.
+KERNEL_SCOPE = NEUTRAL.over(Scope(_CPU))
 
 
 class HostKernel:
@@ -26,27 +36,30 @@ class HostKernel:
 
     def __call__(self, *tensors: Any, out: Any = None, **attrs: Any) -> Callable[..., object]:
         """The function takes the tensors that are present, and then any outputs."""
-        call = partial(self._op, **attrs, device="cpu")
-        if isinstance(out, tuple):
-            count = len(out)
-            return lambda *arrays: call(*_like(tensors, arrays[:-count]), out=arrays[-count:])
+        flat = [*tensors[:-1], *tensors[-1]] if self._schema.tensor_list else tensors
+        call = infer(self._schema, flat, attrs)
+        selection, count = select(call, _CPU, KERNEL_SCOPE), len(call.inputs)
+        if not selection.found:
+            raise not_found(call, _CPU, selection)
         if self._in_place:
-            return lambda *arrays: call(*_like(tensors, arrays))
-        if self._schema.tensor_list or None in tensors:
-            return lambda *arrays: call(*_like(tensors, arrays[:-1]), out=arrays[-1])
-        return lambda *arrays: call(*arrays[:-1], out=arrays[-1])
+            op = partial(self._op, **attrs, device=_CPU)
+            return lambda *arrays: op(*call.spread(arrays))
+        # A plan takes any outputs and checks values. Without those, the kernel alone is quicker.
+        planned = cache(lambda: host_plan(call, selection))
+        kernel = selection.kernel
+        is_direct = kernel and kernel.staged and not (call.checks or call.result_type)
+        fill = filler(call, kernel) if kernel and is_direct else None
+
+        def run(*arrays: Array) -> None:
+            if fill and arrays[-1].flags.c_contiguous:
+                fill(*arrays)
+            else:
+                planned()(arrays[:count], call.pack(arrays[count:]))
+
+        return run
 
     def __repr__(self) -> str:
         return f"the host's {self._schema.name}"
-
-
-def _like(tensors: Sequence[Any], arrays: Sequence[Array]) -> list[Any]:
-    """The arrays as an op's arguments: None where a tensor is absent, and the rest for a list."""
-    remaining = iter(arrays)
-    return [
-        None if tensor is None else list(remaining) if type(tensor) is list else next(remaining)
-        for tensor in tensors
-    ]
 
 
 def delegate(

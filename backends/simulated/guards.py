@@ -15,6 +15,7 @@ BUFFER_GUARD = 256
 LONGEST_GUARD = 4096
 # No two neighbours are equal, so an overrun that writes any constant shows.
 _PATTERN = bytes((position * 167 + 91) % 251 for position in range(LONGEST_GUARD))
+_SHORT = _PATTERN[:BUFFER_GUARD]
 # Poisoning more would take as long as the host's kernel does, and it is tails that go unwritten.
 _POISONED_TAIL = 1 << 16
 
@@ -31,7 +32,7 @@ def new_block(nbytes: int, poison: int) -> Block:
 
 @lru_cache(maxsize=64)
 def _small_block(nbytes: int, poison: int) -> bytes:
-    return _PATTERN[:BUFFER_GUARD] + bytes([poison]) * nbytes + _PATTERN[:BUFFER_GUARD]
+    return _SHORT + bytes([poison]) * nbytes + _SHORT
 
 
 @lru_cache(maxsize=64)
@@ -55,6 +56,8 @@ def set_guards(block: Block, guard: int) -> None:
 
 def broken_guard(block: Block, guard: int = BUFFER_GUARD) -> str | None:
     """Where a guard was written, if one was."""
+    if type(block) is bytearray and block.startswith(_SHORT) and block.endswith(_SHORT):
+        return None
     if not _PATTERN.startswith(block[-guard:]):
         return "past the end"
     return None if _PATTERN.startswith(block[:guard]) else "before the start"

@@ -13,7 +13,7 @@ def region_of(operand: Operand) -> Region:
 
 
 def use_of(operand: Operand) -> Use:
-    spec, buffer = operand.spec, operand.buffer
+    _, buffer, spec, _ = operand
     if dense_bytes(spec.shape, spec.strides, spec.dtype.itemsize) == buffer.nbytes:
         return buffer, None
     return buffer, region_of(operand)
@@ -24,7 +24,11 @@ def uses_of(launch: Launch) -> tuple[list[Use], list[Use]]:
 
     The two ops that stand in for a view get a whole buffer, but they use only that view of it.
     """
-    reads, writes = list(map(use_of, launch.inputs)), list(map(use_of, launch.outputs))
+    reads, writes = [], []
+    for operand in launch.inputs:
+        reads.append(use_of(operand))
+    for operand in launch.outputs:
+        writes.append(use_of(operand))
     op = launch.kernel and launch.kernel.full_op_name
     if op == _STRIDED_COPY:
         reads = [_strided_use(launch, launch.inputs[0], launch.outputs[0])]

@@ -26,9 +26,9 @@ Run = Callable[[Fills], list[Array]]
 
 
 def run_own_kernel(
-    launch: Launch, writes: Sequence[Use], poison: int, kept: KeptViews, reads_unwritten: bool
-) -> list[Array] | None:
-    """Returns the marks of the outputs, if the kernel may have left unwritten elements in place."""
+    launch: Launch, writes: Sequence[Use], poison: int, kept: KeptViews, *, reads_unwritten: bool
+) -> list[Array]:
+    """If it `reads_unwritten`, this returns the marks of each output."""
 
     def run(fills: Fills) -> list[Array]:
         return run_isolated(launch, fills, kept)
@@ -36,14 +36,13 @@ def run_own_kernel(
     if launch.check:
         launch.check(*map(_values, launch.inputs))
     origins = [origin for _, origin in kept]
-    fills, marks = Fills(poison, poison, poison if reads_unwritten else None), None
+    fills = Fills(poison, poison, poison if reads_unwritten else None)
     results = run(fills)
     if origins and _reads_kept_view(run, fills, results):
         raise LaunchError(f"the kernel read a view that was kept, perhaps from {origins[0]}")
     if not launch.in_place:
         _require_all_written(launch, run, fills, results)
-    if reads_unwritten:
-        marks = _require_no_unwritten_read(launch, run, fills, results)
+    marks = _require_no_unwritten_read(launch, run, fills, results) if reads_unwritten else []
     for data, operand, (_, region) in zip(results, launch.outputs, writes, strict=True):
         _store(data, operand, region)
     return marks
@@ -85,7 +84,7 @@ def _require_all_written(launch: Launch, run: Run, fills: Fills, results: list[A
 
 def _require_no_unwritten_read(
     launch: Launch, run: Run, fills: Fills, results: list[Array]
-) -> list[Array] | None:
+) -> list[Array]:
     """An op that works in place may leave unwritten bytes as they are. Their marks are returned."""
     left = [
         _marks(operand) == UNWRITTEN if launch.in_place else np.zeros(data.shape, bool)
@@ -105,7 +104,7 @@ def _require_no_unwritten_read(
         operands = (*launch.inputs, *launch.outputs)
         culprit = next(operand for operand in operands if _marks(operand).any())
         raise unwritten_error(culprit, _marks(culprit))
-    return [np.where(mask, UNWRITTEN, WRITTEN) for mask in left] if launch.in_place else None
+    return [np.where(mask, np.uint8(UNWRITTEN), WRITTEN) for mask in left]
 
 
 def _marks(operand: Operand) -> Array:

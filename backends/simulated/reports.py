@@ -10,7 +10,7 @@ from ...registry.core.errors import is_own_frame
 # A function's code and the offset of an instruction in it. Only a report needs it as a line.
 Site: TypeAlias = tuple[CodeType, int]
 
-_is_own_module: dict[str | None, bool] = {}
+_is_own_file: dict[str, bool] = {}
 
 
 class RaceError(OpyardError, RuntimeError):
@@ -29,12 +29,12 @@ def user_site() -> Site:
     """Where the innermost frame outside opyard is. Every allocation and launch asks."""
     frame = sys._getframe(2)
     while True:
-        module = frame.f_globals.get("__name__")
-        if (own := _is_own_module.get(module)) is None:
-            own = _is_own_module[module] = is_own_frame(frame)
-        if not own or (caller := frame.f_back) is None:
+        try:
+            while _is_own_file[frame.f_code.co_filename] and (caller := frame.f_back):
+                frame = caller
             return frame.f_code, frame.f_lasti
-        frame = caller
+        except KeyError:
+            _is_own_file[frame.f_code.co_filename] = is_own_frame(frame)
 
 
 def line_of(site: Site) -> str:

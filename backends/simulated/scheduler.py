@@ -6,12 +6,13 @@ from contextvars import Context
 from enum import Enum, auto
 from typing import NamedTuple
 
-from ...registry import Device, DeviceError
+from ...registry import DeviceError
 from ...registry.core.exits import cancel_wait_at_exit, wait_at_exit
 from ...registry.core.float_mode import default_float_mode
-from ...registry.device.scope import NEUTRAL, Scope, current, run_in
+from ...registry.device.scope import current, run_in
 from .buffers import Use
 from .clocks import merged, ticket_at
+from .delegation import KERNEL_SCOPE
 from .ordering import Access, Event, Timeline
 from .outcomes import Failure, Outcomes
 from .reports import LaunchError
@@ -21,8 +22,6 @@ _LONGEST_QUEUE = 256
 _MOST_QUEUED_BYTES = 64 << 20
 # At exit, a daemon thread may be stuck in a kernel, and so hold the device for ever.
 _SECONDS_TO_WAIT_AT_EXIT = 10
-# Ops that a kernel calls run on the host, whatever the settings of the code that waits.
-_KERNEL_SCOPE = NEUTRAL.over(Scope(Device("cpu")))
 
 
 class Timing(Enum):
@@ -62,7 +61,7 @@ class Scheduler:
         self._running = False
         self._tickets_of_parent = self._timeline.tickets
         self._kernel_context = Context()
-        self._kernel_context.run(current.set, _KERNEL_SCOPE)
+        self._kernel_context.run(current.set, KERNEL_SCOPE)
 
     def submit(
         self,
@@ -138,7 +137,7 @@ class Scheduler:
             raise DeviceError(f"A kernel can't wait for {self._timeline.name}, which is running it")
         try:
             self._running = True
-            run_in(_KERNEL_SCOPE, self._run_each, tickets)
+            run_in(KERNEL_SCOPE, self._run_each, tickets)
         finally:
             self._running = False
 

@@ -101,6 +101,8 @@ class DeviceBench:
         returned = call_op(case, [each.array for each in inputs.values()], self.device, out)
         if targets:
             results = list(map(_Uploaded.result, targets, call.output_names))
+        elif call.schema.in_place:
+            results = [inputs[name].result(name) for name in call.schema.in_place]
         else:
             results = list(map(to_host, call.unpack(returned)))
         for name, each in inputs.items():

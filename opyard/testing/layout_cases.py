@@ -59,4 +59,4 @@ def _strided_parameters(kernel: Kernel, layout: str) -> list[str]:
         return inputs
     if layout == "read-only" or not (kernel.views and runtime.takes_views):
         return []
-    return inputs if changed or layout in INPUT_ONLY_LAYOUTS else [*inputs, OUT]
+    return inputs if layout in INPUT_ONLY_LAYOUTS else [*inputs, *(changed or [OUT])]
