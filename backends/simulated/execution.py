@@ -8,9 +8,9 @@ from .buffers import WRITTEN, Use
 from .delegation import HostKernel
 from .guards import BUFFER_GUARD, broken_guard, set_guards
 from .kept_views import KeptViews
-from .operands import describe, region_of
+from .operands import check_values, describe, region_of, values_of
 from .own_kernels import run_own_kernel
-from .reports import LaunchError
+from .reports import LaunchError, RefusedError
 from .unwritten import marks_of_result
 
 
@@ -22,6 +22,11 @@ def is_built_in(launch: Launch) -> bool:
 def execute(
     launch: Launch, reads: Sequence[Use], writes: Sequence[Use], poison: int, kept: KeptViews
 ) -> None:
+    if launch.in_place:
+        try:
+            check_values(launch)
+        except (TypeError, ValueError) as error:
+            raise RefusedError(error) from None
     for buffer, region in reads:
         if buffer.state and buffer.worst_mark(region) and launch.kernel:
             _execute_on_unwritten(launch.kernel.full_op_name, launch, reads, writes, poison, kept)
@@ -55,10 +60,8 @@ def _run(launch: Launch, writes: Sequence[Use], poison: int, kept: KeptViews) ->
         run_own_kernel(launch, writes, poison, kept, reads_unwritten=False)
         return
     arrays = []
-    for _, buffer, spec, offset in launch.inputs:
-        array = buffer.view(spec, offset)
-        array.setflags(False)
-        arrays.append(array)
+    for operand in launch.inputs:
+        arrays.append(values_of(operand))
     for position, (buffer, region) in enumerate(writes):
         if region is None and not launch.in_place:
             buffer.prepare_to_overwrite(poison)

@@ -1,6 +1,6 @@
 """Which bytes of which buffers a launch reads and writes."""
 
-from ...registry import Launch, Operand
+from ...registry import Array, Launch, Operand
 from .buffers import Use
 from .regions import Region, dense_bytes
 
@@ -44,6 +44,18 @@ def _strided_use(launch: Launch, whole: Operand, values: Operand) -> Use:
     strides = tuple([step * stride for stride in attrs["strides"]])
     offset = whole.offset + step * attrs["offset"]
     return whole.buffer, Region(offset, values.spec.shape, strides, values.spec.dtype.itemsize)
+
+
+def values_of(operand: Operand) -> Array:
+    """A read-only array over the device's own memory."""
+    array: Array = operand.buffer.view(operand.spec, operand.offset)
+    array.setflags(False)
+    return array
+
+
+def check_values(launch: Launch) -> None:
+    if launch.check:
+        launch.check(*map(values_of, launch.inputs))
 
 
 def describe(operand: Operand) -> str:

@@ -11,7 +11,7 @@ from ...registry import Array, Launch, Operand
 from .buffers import UNWRITTEN, WRITTEN, Use
 from .isolation import Fills, run_isolated
 from .kept_views import KeptViews
-from .operands import describe, region_of
+from .operands import check_values, describe, region_of
 from .regions import Region
 from .reports import LaunchError
 from .unwritten import unwritten_error
@@ -33,8 +33,7 @@ def run_own_kernel(
     def run(fills: Fills) -> list[Array]:
         return run_isolated(launch, fills, kept)
 
-    if launch.check:
-        launch.check(*map(_values, launch.inputs))
+    check_values(launch)
     origins = [origin for _, origin in kept]
     fills = Fills(poison, poison, poison if reads_unwritten else None)
     results = run(fills)
@@ -46,12 +45,6 @@ def run_own_kernel(
     for data, operand, (_, region) in zip(results, launch.outputs, writes, strict=True):
         _store(data, operand, region)
     return marks
-
-
-def _values(operand: Operand) -> Array:
-    array = region_of(operand).elements_in(operand.buffer.data, operand.spec.dtype)
-    array.flags.writeable = False
-    return array
 
 
 def _reads_kept_view(run: Run, fills: Fills, results: list[Array]) -> bool:

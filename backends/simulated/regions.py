@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import lru_cache
 from types import SimpleNamespace
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -40,9 +40,9 @@ class Region(NamedTuple):
     def moved(self, distance: int) -> "Region":
         return self._replace(offset=self.offset + distance)
 
-    def elements_in(self, data: Array, dtype: Any = None) -> Array:
-        """Its elements within an array of bytes, as opaque values unless a dtype is given."""
-        dtype = f"V{self.itemsize}" if dtype is None else dtype
+    def elements_in(self, data: Array) -> Array:
+        """Its elements within an array of bytes, as opaque values."""
+        dtype = f"V{self.itemsize}"
         if 0 in self.shape:
             return np.empty(self.shape, dtype)
         return np.ndarray(self.shape, dtype, data, self.offset, self.strides)

@@ -1,6 +1,7 @@
 """The simulator's errors, and the user's line that they name."""
 
 import sys
+import traceback
 from types import CodeType
 from typing import TypeAlias
 
@@ -23,6 +24,10 @@ class LaunchError(OpyardError, RuntimeError):
 
 class ProfileError(OpyardError, ValueError):
     """A profile that can't be read, or a mistake in one."""
+
+
+class RefusedError(Exception):
+    """Carries the error of a launch that was stopped before it had changed anything."""
 
 
 def user_site() -> Site:
@@ -50,3 +55,20 @@ def amend(error: Exception, op: str, remark: str) -> None:
         error.args = (f"{op}: {message.removeprefix(f'{op}: ')}\n  {remark}",)
     if remark not in str(error):  # Its class words the message, or its arguments are data.
         error.add_note(remark)
+
+
+def drop_frames(error: BaseException) -> None:
+    """Keep only the text of the user's part of a traceback, here and in the errors behind it.
+
+    Frames refer to their callers, so they would keep the arrays of the whole call stack allocated.
+    """
+    entries = traceback.walk_tb(error.__traceback__)
+    if theirs := [(frame, line) for frame, line in entries if not is_own_frame(frame)]:
+        lines = traceback.StackSummary.extract(theirs).format()
+        error.add_note(f"It was raised at:\n{''.join(lines).rstrip()}")
+    error.__traceback__ = None
+    if error.__context__ is sys.exception():
+        error.__context__ = None  # The program was handling that one when the work ran.
+    for earlier in {error.__cause__, error.__context__}:
+        if earlier is not None and earlier.__traceback__ is not None:
+            drop_frames(earlier)

@@ -15,7 +15,7 @@ from .clocks import merged, ticket_at
 from .delegation import KERNEL_SCOPE
 from .ordering import Access, Event, Timeline
 from .outcomes import Failure, Outcomes
-from .reports import LaunchError
+from .reports import LaunchError, RefusedError, drop_frames
 
 # Queued work keeps its operands in host memory. Past these limits it runs early, as on hardware.
 _LONGEST_QUEUE = 256
@@ -58,7 +58,7 @@ class Scheduler:
     def start_in_this_process(self) -> None:
         """A forked child has no thread to finish what one was running. That work stays queued."""
         self.lock = threading.RLock()
-        self._running = False
+        self._running = self._is_waiting = False
         self._tickets_of_parent = self._timeline.tickets
         self._kernel_context = Context()
         self._kernel_context.run(current.set, KERNEL_SCOPE)
@@ -96,10 +96,10 @@ class Scheduler:
         """Wait for an event, or for the whole device, and raise the first error before it."""
         timeline = self._timeline
         if event is None:
-            self.run_queue()
+            self._run(list(self._queue), is_waiting=True)
             timeline.synchronized = timeline.tickets
         else:
-            self._run(self._queued_before(event))
+            self._run(self._queued_before(event), is_waiting=True)
             timeline.host_clock = merged(timeline.host_clock, event.clock)
         error = self.outcomes.collect(from_all_streams=event is None, after=after)
         self._release_if_idle()
@@ -111,7 +111,7 @@ class Scheduler:
 
     def run_queue(self) -> None:
         """Run all queued work now, without showing it to the host."""
-        self._run(list(self._queue))
+        self._run(list(self._queue), is_waiting=False)
         self._release_if_idle()
 
     def _is_full(self) -> bool:
@@ -130,16 +130,16 @@ class Scheduler:
             if ticket <= ticket_at(event.clock, work.access.stream.slot)
         ]
 
-    def _run(self, tickets: Sequence[int]) -> None:
+    def _run(self, tickets: Sequence[int], *, is_waiting: bool) -> None:
         if not tickets:
             return
         if self._running:
             raise DeviceError(f"A kernel can't wait for {self._timeline.name}, which is running it")
         try:
-            self._running = True
+            self._running, self._is_waiting = True, is_waiting
             run_in(KERNEL_SCOPE, self._run_each, tickets)
         finally:
-            self._running = False
+            self._running = self._is_waiting = False
 
     @default_float_mode()
     def _run_each(self, tickets: Sequence[int]) -> None:
@@ -161,11 +161,18 @@ class Scheduler:
                 if buffer.state and (cause := buffer.cause_of_failure(region)):
                     raise LaunchError(f"{buffer} holds no result, because {cause}, failed")
             action()
+            return
+        except RefusedError as refusal:
+            failure, writes = Failure(access, refusal.args[0]), ()
         except Exception as error:
-            wait_at_exit(self._wait_at_exit)
-            self.outcomes.add_failure(Failure(access, error, inherited=cause is not None))
-            for buffer, region in writes:
-                buffer.mark_failed(region, cause or str(access))
+            failure = Failure(access, error, inherited=cause is not None)
+        if not self._is_waiting:
+            drop_frames(failure.error)
+        wait_at_exit(self._wait_at_exit)
+        self.outcomes.add_failure(failure)
+        del failure  # The error's traceback holds this frame, and that would be a cycle.
+        for buffer, region in writes:
+            buffer.mark_failed(region, cause or str(access))
 
     def _release_if_idle(self) -> None:
         if not (self._queue or self.outcomes.has_failures):

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...registry import Array, Launch, Operand, get_op
 from .buffers import UNWRITTEN, Use
-from .operands import describe, region_of
+from .operands import describe, region_of, values_of
 from .reports import LaunchError
 
 _COPYING_OPS = ("assign", "cast", "strided_copy", "strided_update")
@@ -39,9 +39,7 @@ def marks_of_result(full_name: str, launch: Launch, reads: Sequence[Use]) -> Arr
         if operand.name in _SELECTORS or is_added:
             _require_written(operand, each)
         if operand.name in _SELECTORS:
-            tensors[operand.name] = region_of(operand).elements_in(
-                operand.buffer.data, operand.spec.dtype
-            )
+            tensors[operand.name] = values_of(operand)
         else:
             tensors[operand.name] = each[..., 0].copy()
     if name == "concat":

@@ -81,7 +81,7 @@ class HostBench:
 
 
 class DeviceBench:
-    """Tensors in a device's own memory. A view lies between guards, and others are whole buffers."""
+    """Tensors in a device's own memory. A view lies between guards; others are whole buffers."""
 
     def __init__(self, case: Case, device: Device) -> None:
         self.case, self.device = case, device

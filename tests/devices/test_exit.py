@@ -55,8 +55,8 @@ def test_the_error_is_printed_and_the_process_fails(program, report):
 def test_the_shutdown_still_loses_nothing(tmp_path):
     path = tmp_path / "log"
     start = "import atexit; atexit.register(print, 'handled')\n"
-    end = f"ops.logical_not(x); log = open({str(path)!r}, 'w'); log.write('kept'); print('out')"
-    done = run_python(start + CHIP + end, status=120)
+    end = f"log = open({str(path)!r}, 'w'); log.write('kept'); print('out')"
+    done = run_python(start + BAD_SCALE.format("sim") + end, status=120)
     assert (done.stdout, path.read_text()) == ("out\nhandled\n", "kept")
 
 

@@ -130,3 +130,22 @@ def test_queued_work_keeps_few_freed_uploads_and_no_dropped_downloads():
     tracemalloc.stop()
     oy.synchronize("sim")
     assert peak < 25 * large.nbytes
+
+
+def test_an_error_that_is_not_yet_raised_holds_no_arrays(chip, no_collector):
+    def broken(x):
+        raise RuntimeError("broken")
+
+    def step():
+        x, scale = oy.to_device(X, chip), oy.to_device(np.float32(-1), chip)
+        ops.quantize_linear(x, scale)
+        ops.logical_not(x)
+        for _ in range(300):  # The queue overflows, so the broken kernel runs early.
+            ops.abs_max(x)
+
+    oy.register_kernel(ops.logical_not, "chip", "float32", broken)
+    with oy.use_stream(oy.Stream(chip)) as side:
+        step()
+    assert oy.memory_stats(chip).used == 0
+    with pytest.raises(ValueError, match=r"(?s)scale must.*failed too: broken"):
+        side.synchronize()

@@ -208,3 +208,11 @@ def test_lists_ops_with_no_tensor_and_built_in_ops_in_place(profile):
         joined = ops.concat([column(square, 1), ops.full(shape=(2,), value=7), row(square, 0)])
         assert ops.scatter(joined, ops.arange(count=4), row(square, 3)) is joined
         assert values(joined) == [12, 13, 14, 15, 7, 7, 0, 1, 2, 3]
+
+
+def test_a_launch_in_place_that_is_refused_leaves_its_tensor_as_it_was():
+    square, x = oy.to_device(SQUARE, "sim:1"), oy.to_device(X[None], "sim:1")
+    ops.scatter(square, oy.to_device(np.int64([4]), "sim:1"), x)
+    with pytest.raises(IndexError, match=r"^scatter: "):
+        oy.synchronize("sim:1")
+    assert values(square) == SQUARE.tolist()
