@@ -52,14 +52,18 @@ def dot_error(magnitudes: Any, terms: Any, dtype: DType) -> Array:
 
 
 def product_error(
-    formula: Callable[..., Array], tensors: Iterable[Array | None], terms: int, dtype: DType
+    formula: Callable[..., Array],
+    tensors: Iterable[Array | None],
+    terms: int,
+    dtype: DType,
+    parts: int = 0,
 ) -> Array:
     """The `dot_error` of a formula that adds up products of its tensors' elements."""
     sizes = [None if x is None else np.abs(x) for x in tensors]
     magnitudes = formula(*sizes)
-    error = dot_error(magnitudes, terms, dtype)
+    error = dot_error(magnitudes, terms, dtype) + np.sqrt(parts) * ulp(magnitudes, dtype)
     if dtype != BFLOAT16:
-        return error
+        return np.asarray(error)
     # The instructions that multiply bfloat16 read a subnormal number as zero.
     flushed = [None if x is None else np.where(x < least_normal(dtype), 0, x) for x in sizes]
     return np.asarray(error + (magnitudes - formula(*flushed)))
@@ -92,11 +96,21 @@ def register_formula(
 
 
 def register_sum_of_products(
-    op: Callable[..., Any], formula: Callable[..., Array], terms: Callable[..., int]
+    op: Callable[..., Any],
+    formula: Callable[..., Array],
+    terms: Callable[..., int],
+    parts: Callable[..., int] | None = None,
 ) -> None:
-    """`register_formula` for an op that adds up products. `terms` counts them for one element."""
+    """`register_formula` for an op that adds up products. `terms` counts them for one element.
+
+    `parts` counts the partial sums that a kernel may round to a 16-bit dtype before it adds them.
+    Both functions take what the formula takes.
+    """
 
     def error(dtype: DType, exact: Array, *tensors: Array | None, **attrs: Any) -> Array:
-        return product_error(partial(formula, **attrs), tensors, terms(*tensors, **attrs), dtype)
+        count = parts(*tensors, **attrs) if parts and dtype.itemsize == 2 else 0
+        return product_error(
+            partial(formula, **attrs), tensors, terms(*tensors, **attrs), dtype, count
+        )
 
     register_formula(op, formula, error)

@@ -12,7 +12,7 @@ from ..arguments import as_flag, as_single_axis, inferred, require_dtype
 from ..elementwise import functions
 from ..elementwise.conversion import in_dtype, widened
 from ..elementwise.table import add, divide, erf, exp, log, multiply, subtract, tanh
-from ..error_bounds import dot_error, epsilon_of, least_normal, register_formula
+from ..error_bounds import dot_error, epsilon_of, least_normal, register_formula, ulp
 from ..movement import assign
 from ..reductions import reduce_max, reduce_sum
 
@@ -102,7 +102,9 @@ def _softmax_error(dtype: DType, exact: Array, x: Array, *, axis: int) -> Array:
 
 
 def _log_softmax_error(dtype: DType, exact: Array, x: Array, *, axis: int) -> Array:
-    return softmax_relative_error(dtype, x, axis)
+    # PyTorch rounds the sum, and then its logarithm, to x's dtype.
+    logarithm = -exact.max(axis, keepdims=True, initial=-np.inf)
+    return np.asarray(softmax_relative_error(dtype, x, axis) + ulp(1, dtype) * (1 + logarithm) / 2)
 
 
 register_formula(softmax, softmax_formula, _softmax_error)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...registry import Array, DType, register_samples
+from ..formats import largest, working_dtype
 from ..layout import Shape
 from ..sampling.layers import AXES, ROW_KINDS, rows
 from ..sampling.shapes import LONG
@@ -14,7 +15,9 @@ from . import gelu, log_softmax, softmax
     gelu, settings={"approximate": (False, True)}, values={"kind": VALUE_KINDS}, large=LONG
 )
 def _any_values(dtype: DType, rng: Rng, shape: Shape, kind: str) -> list[Array]:
-    return [sample_values(rng, dtype, shape, kind)]
+    x = sample_values(rng, dtype, shape, kind)
+    # Kernels differ on whether they halve first or last, and PyTorch's then overflows.
+    return [np.where(x > np.float64(largest(working_dtype(dtype)) / 2), dtype.type(1e4), x)]
 
 
 def _scores(dtype: DType, rng: Rng, shape: Shape, kind: str) -> list[Array]:

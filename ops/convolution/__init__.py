@@ -149,7 +149,11 @@ register_sum_of_products(
     conv2d_transpose,
     formulas.conv2d_transpose,
     lambda x, weight, bias, *, groups, **_: weight[:, 0].size // groups + 1,
+    parts=lambda x, weight, bias, **_: math.prod(weight.shape[2:]) + 1,
 )
 register_sum_of_products(
-    conv2d_weight_grad, formulas.conv2d_weight_grad, lambda x, out_grad, **_: out_grad[:, 0].size
+    conv2d_weight_grad,
+    formulas.conv2d_weight_grad,
+    lambda x, out_grad, **_: out_grad[:, 0].size,
+    parts=lambda x, out_grad, **_: len(x),
 )

@@ -36,6 +36,7 @@ class Row:
             and with None the op is exact, bit for bit.
         underflow: A result may also be off by this many times the least normal number, since the
             usual formula underflows that much too early.
+        error_16_bit: The error allowed in a 16-bit result instead, as a function of its ULP.
         to_bool: The result is bool. Otherwise it has x's dtype.
         truth: The op reads only whether elements are zero, so `x` and `y` may differ in dtype.
         factor: Beside a float `x`, a one-element `y` may have any float dtype.
@@ -48,6 +49,7 @@ class Row:
     function: Callable[..., Any]
     ulps: int | None = None
     underflow: int = 0
+    error_16_bit: Callable[[Array], Array] | None = None
     to_bool: bool = False
     truth: bool = False
     factor: bool = False
@@ -111,7 +113,7 @@ def _define(row: Row, body: Callable[..., Any], doc: str) -> Any:
     body.__doc__ = f"{doc}\n\n{_details(row)}"
     has_rule = row.arity == 2 and not row.truth
     op = define_op(literals=partial(_literal_dtype, row) if has_rule else None)(body)
-    if row.ulps is not None:
+    if row.ulps is not None or row.error_16_bit:
         register_error_bound(op)(partial(_error_bound, row))
     ROWS[row.name] = row
     return op
@@ -131,7 +133,7 @@ def _details(row: Row) -> str:
     if row.divides:
         lines.append("An integer y must hold no zero.")
     if row.ulps:
-        lines.append(f"The error is at most {row.ulps} ULPs, or 1 ULP in a 16-bit dtype.")
+        lines.append(f"The error in float32 and float64 is at most {row.ulps} ULPs.")
     return "\n".join(lines)
 
 
@@ -172,8 +174,10 @@ def _error_bound(row: Row, *tensors: Array) -> Any:
     dtype = tensors[0].dtype
     if dtype not in FLOATS:
         return None
-    if not row.ulps:
-        return 0.0
-    exact = row.function(*map(as_float64, tensors))
-    ulps = 1 if dtype.itemsize == 2 else row.ulps
-    return ulps * ulp(exact, dtype) + row.underflow * least_normal(dtype)
+    own_rule = row.error_16_bit if dtype.itemsize == 2 else None
+    if not row.ulps and not own_rule:
+        return row.ulps
+    gap = ulp(row.function(*map(as_float64, tensors)), dtype)
+    if own_rule:
+        return own_rule(gap)
+    return gap * (1 if dtype.itemsize == 2 else row.ulps) + row.underflow * least_normal(dtype)

@@ -20,6 +20,7 @@ from ..formats import (
     HIFLOAT8,
     INTEGER_FORMATS,
     bits_dtype,
+    working_dtype,
 )
 from ..layout import Shape
 from ..reductions.norms import squared_l2_norm_grad
@@ -154,7 +155,21 @@ def _two_tensors(dtype: DType, rng: Rng, shape: Shape, y_shape: Shape, kind: str
 
 def _with_divisor(dtype: DType, rng: Rng, shape: Shape, y_shape: Shape, kind: str) -> list[Array]:
     x, y = _two_tensors(dtype, rng, shape, y_shape, kind)
-    return [x, y if dtype in FLOATS else np.where(y == 0, dtype.type(1), y)]
+    if dtype not in FLOATS:
+        return [x, np.where(y == 0, dtype.type(1), y)]
+    # Where the quotient overflows, PyTorch's remainder is NaN. These limits keep it in range.
+    limit = FLOAT_FORMATS[working_dtype(dtype)].max ** 0.45
+    too_large, too_small = (
+        np.isfinite(x) & (np.abs(x) > np.float64(limit)),
+        (y != 0) & (np.abs(y) < np.float64(1 / limit)),
+    )
+    return [np.where(too_large, dtype.type(7), x), np.where(too_small, dtype.type(3), y)]
+
+
+def _powers(dtype: DType, rng: Rng, shape: Shape, y_shape: Shape, kind: str) -> list[Array]:
+    """Every NaN is a quiet one. C libraries differ on a signalling NaN to the power 0."""
+    sides = _two_tensors(dtype, rng, shape, y_shape, kind)
+    return [np.where(np.isnan(x), dtype.type(np.nan), x) if dtype in FLOATS else x for x in sides]
 
 
 def _register(row: Row) -> None:
@@ -171,7 +186,7 @@ def _register(row: Row) -> None:
         register_samples(op, values=kinds, large=LONG)(_one_tensor)
     else:
         large = LARGE_BROADCASTS if op is table.multiply else LONG_BROADCASTS
-        build = _with_divisor if row.divides else _two_tensors
+        build = _with_divisor if row.divides else _powers if op is table.pow else _two_tensors
         register_samples(op, values=kinds, shapes=BROADCASTS, large=large)(build)
     if row.factor:
         _register_factors(op, LARGE if op is table.multiply else LONG)

@@ -26,7 +26,13 @@ multiply = binary(
 )
 divide = binary("divide", FLOATS, np.divide, "`x / y`.", factor=True)
 floor_divide = binary(
-    "floor_divide", NUMBERS, np.floor_divide, "`x // y`, rounded down.", factor=True, divides=True
+    "floor_divide",
+    NUMBERS,
+    np.floor_divide,
+    "`x // y`, rounded down.",
+    factor=True,
+    divides=True,
+    error_16_bit=lambda ulp: 2 * ulp,  # PyTorch rounds each step to 16 bits.
 )
 fmod = binary("fmod", NUMBERS, np.fmod, "The remainder of `x / y`, with x's sign.", divides=True)
 remainder = binary(
@@ -59,7 +65,14 @@ sin = unary("sin", FLOATS, np.sin, "The sine of an angle in radians.", ulps=4)
 cos = unary("cos", FLOATS, np.cos, "The cosine of an angle in radians.", ulps=4)
 atan2 = binary("atan2", FLOATS, np.arctan2, "The angle whose tangent is `x / y`.", ulps=4)
 tanh = unary("tanh", FLOATS, np.tanh, "The hyperbolic tangent.", ulps=4)
-erf = unary("erf", FLOATS, functions.erf, "The error function.", ulps=4)
+erf = unary(
+    "erf",
+    FLOATS,
+    functions.erf,
+    "The error function.",
+    ulps=4,
+    error_16_bit=lambda ulp: ulp + 2.0**-20,  # PyTorch's approximation has an absolute error.
+)
 
 # Activations
 

@@ -11,7 +11,7 @@ import numpy as np
 from ...registry import DType, Placement, Spec, Tensor, define_op, register_error_bound
 from ..arguments import as_dtype_among, as_integer, as_integers, as_number, inferred, is_integer
 from ..dtype_groups import MODEL_DTYPES, NUMBERS
-from ..error_bounds import epsilon_of, with_rounding
+from ..error_bounds import ulp
 from ..formats import BOOL, FLOATS, INTEGER_FORMATS, largest
 
 
@@ -67,6 +67,4 @@ def arange(
 def _arange_error(*, count: int, start: float, step: float, dtype: DType) -> Any:
     if dtype not in FLOATS:
         return None
-    steps = np.arange(count) * step
-    error = 2 * epsilon_of(dtype) * abs(start) + 2 * epsilon_of(dtype) * np.abs(steps)
-    return with_rounding(error, start + steps, dtype)
+    return 2 * (ulp(start, dtype) + ulp(np.arange(count) * step, dtype))

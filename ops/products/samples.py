@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...registry import Array, DType, register_samples
-from ..formats import FLOAT32, FLOATS
+from ..formats import FLOATS, working_dtype
 from ..layout import Shape
 from ..sampling.layers import normal
 from ..sampling.values import Rng, sometimes
@@ -108,7 +108,7 @@ def _mask(rng: Rng, dtype: DType, scores: Shape, masking: str) -> Array | None:
         hidden[..., -1:, :] |= scores[-2] > 1  # A row that sees no key.
     if masking in ("bool", "padding"):
         return ~hidden
-    added = normal(rng, FLOAT32 if masking == "float32" else dtype, shape)
+    added = normal(rng, working_dtype(dtype) if masking == "wide" else dtype, shape)
     added[hidden] = -np.inf
     return added
 
@@ -116,7 +116,7 @@ def _mask(rng: Rng, dtype: DType, scores: Shape, masking: str) -> Array | None:
 @register_samples(
     attention,
     settings={
-        "masking": ("bool", "none", "added", "padding", "shared", "float32"),
+        "masking": ("bool", "none", "added", "padding", "shared", "wide"),
         "causal": (False, True),
         "scale": (None, 0.5),
     },

@@ -7,10 +7,10 @@ from opyard import ops, testing
 from opyard.registry.call.compare import compare_call
 
 
-def cases_of(name, dtype):
+def cases_of(name, dtype, seed=0):
     """The kit's cases for the reference kernel, with contiguous tensors."""
     (kernel,) = oy.kernels(name, "numpy", dtype)
-    return testing.cases_for(kernel, layouts=False)
+    return testing.cases_for(kernel, seed, layouts=False)
 
 
 def arguments_of(case):

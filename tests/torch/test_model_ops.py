@@ -28,7 +28,8 @@ def to_torch(value):
         return [*map(to_torch, value)]
     if value is None:
         return None
-    return torch.from_numpy(value.view(f"i{value.itemsize}")).view(torch_dtype(value.dtype))
+    dtype = torch_dtype(value.dtype)
+    return torch.from_numpy(value.view(f"i{value.itemsize}")).view(dtype)
 
 
 def to_numpy(tensor):
@@ -51,6 +52,12 @@ def elementwise(name):
         return function(x, y.item()).reshape(torch.broadcast_shapes(x.shape, y.shape))
 
     return peer
+
+
+def cast(x, *, dtype, **_):
+    if x.dtype == torch.float64 and dtype in FLOATS and dtype.itemsize == 2:
+        raise NotInPyTorchError  # It rounds twice, by way of float32.
+    return x.to(torch_dtype(dtype))
 
 
 def reduction(function):
@@ -84,7 +91,7 @@ def strided_update(x, values, *, strides, offset):
 
 def arange(*, count, start, step, dtype):
     if dtype not in FLOATS or step == 0 or count == 0:
-        raise NotInPyTorchError
+        return (torch.arange(count) * step + start).to(torch_dtype(dtype))
     return torch.arange(start, start + (count - 0.5) * step, step, dtype=torch_dtype(dtype))
 
 
@@ -157,7 +164,7 @@ def adamw_step(param, grad, moment1, moment2, *, step, learning_rate, epsilon, *
 
 PEERS = {
     **{name: elementwise(name) for name in ROWS},
-    "cast": lambda x, *, dtype, **_: x.to(torch_dtype(dtype)),
+    "cast": cast,
     "where": torch.where,
     "assign": torch.clone,
     "strided_copy": strided_view,
