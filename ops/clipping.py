@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..registry import Spec, Tensor, default_float_mode, infer, to_host
+from ..registry.core.float_mode import float_mode_is_default
 from ..registry.tensor.allocation import SMALLEST_KEPT_BYTES, allocator
 from .arguments import as_number
 from .elementwise import cast, multiply
@@ -29,12 +30,13 @@ class Clipped(NamedTuple):
     norm: float
 
 
-@default_float_mode()
 def clip_by_norm(x: Tensor, max_norm: float, *, device: Any = None) -> Tensor:
     """Scale `x` by `max_norm / max(norm, max_norm)`, where `norm` is its L2 norm.
 
     This is `clip_by_global_norm` for one tensor, and treats overflow, NaN and infinity alike.
     """
+    if not float_mode_is_default():
+        return default_float_mode()(clip_by_norm)(x, max_norm, device=device)
     limit = _as_limit("clip_by_norm: max_norm", max_norm)
     return _clip([x], "clip_by_norm: x", limit, device)[0][0]
 

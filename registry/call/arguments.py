@@ -1,14 +1,14 @@
 """From what a caller passes to arrays, and to the device that the call runs on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.dtypes import holds_numbers
+from ..core.dtypes import DType, as_dtype, holds_numbers
 from ..core.errors import DeviceError
-from ..core.spec import Layout, layout_of
+from ..core.spec import Layout, Spec, layout_of
 from ..device.arrays import DeviceArray
 from ..device.devices import Device, as_device
 from ..device.scope import Scope, default_device
@@ -18,26 +18,26 @@ from ..tensor.interop import as_host_array
 from ..tensor.literals import PYTHON_LITERALS, literal_converter, natural_array
 from .keys import reader_for
 
+_LITERALS = (*PYTHON_LITERALS, np.generic)
+
 
 class Arguments(NamedTuple):
     """A call's flat tensors, each an ndarray, a DeviceArray, a Spec or None.
 
     `literals` names those given as numbers or lists, which are welcome on any device. `converters`
     turn the values of later calls into such arrays, by position among the tensors that are present.
+    The call is `resident` if it has a DeviceArray, and `abstract` if it has a Spec.
     """
 
     schema: OpSchema
     values: tuple[Any, ...]
-    literals: frozenset[str]
-    converters: tuple[tuple[int, Callable[[Any], Any]], ...]
-
-    @property
-    def resident(self) -> bool:
-        """Whether the inputs, and so the results, are DeviceArrays."""
-        return DeviceArray in map(type, self.values)
+    literals: Collection[str]
+    converters: Sequence[tuple[int, Callable[[Any], Any]]]
+    resident: bool
+    abstract: bool
 
     def layouts(self) -> list[Layout | None]:
-        return [None if value is None else layout_of(value) for value in self.values]
+        return [None if x is None else layout_of(x) for x in self.values]
 
     def place(self, requested: Any, scope: Scope) -> Device:
         """The call's device: as requested, else that of its inputs, else the default."""
@@ -64,6 +64,8 @@ class Arguments(NamedTuple):
 def bind_tensors(schema: OpSchema, tensors: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """The flat tensors, whether given by position or by name. Those named leave `keywords`."""
     for name in schema.tensors[len(tensors) :]:
+        if not keywords and len(tensors) >= schema.required_tensors:
+            break
         tensors += (keywords.pop(name, None),)
     if schema.tensor_list is None:
         return tensors
@@ -110,41 +112,50 @@ def check_arguments(
     schema: OpSchema, given: Sequence[Any], present: Sequence[Any], attrs: Attrs
 ) -> Arguments:
     """Check the flat tensors as `given`, and make arrays of those `present`, as they were read."""
-    named = _by_name(schema, given, attrs)
+    names = schema.tensor_names(len(given))
+    named = _by_name(schema, names, given, attrs)
     values = dict(zip(named, present, strict=True))
-    literals = [name for name, x in named.items() if isinstance(x, (*PYTHON_LITERALS, np.generic))]
-    # np.float64 is also a Python float, but it has said which dtype it is.
-    untyped = [name for name in literals if not isinstance(named[name], np.generic)]
-    converters: dict[str, Callable[[Any], Any]] = {}
+    literals, untyped, converters, resident, abstract = [], [], [], False, False
     try:
-        for name, x in values.items():
-            if type(x) is np.ndarray and not _is_ready(x):
-                converters[name] = partial(as_host_array, name=name)
+        for position, (name, x) in enumerate(values.items()):
+            if type(x) is DeviceArray:
+                resident = True
+            elif isinstance(x, Spec):
+                abstract = True
+            elif isinstance(named[name], _LITERALS):
+                literals.append(name)
+                # np.float64 is also a Python float, but it has said which dtype it is.
+                untyped += [] if isinstance(named[name], np.generic) else [(position, name)]
+            elif not (x.dtype.isnative and holds_numbers(x.dtype)):
+                converters.append((position, partial(as_host_array, name=name)))
                 values[name] = as_host_array(x, name)
         # Numbers and lists go last, since their dtype may follow from the other tensors.
-        for index, name in enumerate(untyped):
-            dtype = None
-            if schema.literals is not None:
-                known = {k: layout_of(x) for k, x in values.items() if k not in untyped[index:]}
-                dtype = schema.literals(name, known, with_defaults(schema, attrs))
-            dtype = natural_array(values[name], name).dtype if dtype is None else dtype
-            converters[name] = literal_converter(name, dtype)
-            values[name] = converters[name](values[name])
+        unknown = {name: values.pop(name) for _, name in untyped}
+        for position, name in untyped:
+            convert = literal_converter(name, _literal_dtype(schema, name, unknown, values, attrs))
+            converters.append((position, convert))
+            values[name] = convert(unknown[name])
     except (TypeError, ValueError) as error:
         name_the_op(error, schema.name)
         raise
-    by_position = [(k, converters[name]) for k, name in enumerate(values) if name in converters]
-    flat = tuple(map(values.get, schema.tensor_names(len(given))))
-    return Arguments(schema, flat, frozenset(literals), tuple(by_position))
+    return Arguments(schema, (*map(values.get, names),), literals, converters, resident, abstract)
 
 
-def _is_ready(array: Any) -> bool:
-    return bool(array.dtype.isnative) and holds_numbers(array.dtype)
+def _literal_dtype(
+    schema: OpSchema, name: str, literals: Attrs, arrays: Attrs, attrs: Attrs
+) -> DType:
+    """The dtype that the op's rule gives a number or a list, else the one that NumPy does."""
+    dtype = None
+    if schema.literals is not None:
+        known = {other: layout_of(x) for other, x in arrays.items()}
+        dtype = schema.literals(name, known, with_defaults(schema, attrs))
+    return natural_array(literals[name], name).dtype if dtype is None else as_dtype(dtype)
 
 
-def _by_name(schema: OpSchema, given: Sequence[Any], attrs: Attrs) -> dict[str, Any]:
+def _by_name(
+    schema: OpSchema, names: Sequence[str], given: Sequence[Any], attrs: Attrs
+) -> dict[str, Any]:
     """The tensors that are present, if they are the ones that the op needs."""
-    names = schema.tensor_names(len(given))
     if schema.tensor_list is None:
         _require_few_enough(schema, given)
     named = {name: value for name, value in zip(names, given, strict=False) if value is not None}

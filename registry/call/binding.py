@@ -34,41 +34,44 @@ def filler(call: Call, kernel: Kernel) -> Fill:
         specs = {"out": call.pack(call.outputs)} if kernel.signature.fills_out else {}
         function = function(*call.inputs.values(), **specs)
     if call.schema.in_place:
-        return _checking_first_run(call, kernel, _changing_outputs(call, function))
+        return _changing_outputs(call, kernel, function)
     if kernel.staged:
         return function
-
-    def pass_out(*arrays: Any) -> Any:
-        return function(*arrays[:count], out=call.pack(arrays[count:]))
+    if kernel.signature.fills_out:
+        return _passing_out(call, kernel, function)
+    author = author_of(kernel)
 
     def copy_results(*arrays: Array) -> None:
         store(checked_results(call, function(*arrays[:count]), author), arrays[count:])
 
-    author = author_of(kernel)
-    fills_out = kernel.signature.fills_out
-    return _checking_first_run(call, kernel, pass_out) if fills_out else copy_results
+    return copy_results
 
 
-def _changing_outputs(call: Call, function: Callable[..., Any]) -> Fill:
-    """Hand an in-place kernel its tensors in the op's order."""
-    positions = range(len(call.inputs))
-    given = [k for k in positions if k not in call.changed] + call.changed
-    order = [given.index(k) for k in positions]
-    return lambda *arrays: function(*[arrays[k] for k in order])
+def _passing_out(call: Call, kernel: Kernel, function: Callable[..., Any]) -> Fill:
+    """Only the first run is checked, so that a kernel which also returns `out` costs no more."""
+    count, several, is_checked = len(call.inputs), call.result_type is not None, False
 
-
-def _checking_first_run(call: Call, kernel: Kernel, fill: Fill) -> Fill:
-    """Later runs are not checked, so that they cost no more."""
-    is_checked = False
-
-    def run(*arrays: Any) -> None:
+    def fill(*arrays: Any) -> None:
         nonlocal is_checked
-        result = fill(*arrays)
+        result = function(*arrays[:count], out=call.pack(arrays[count:]) if several else arrays[-1])
         if not is_checked:
-            require_filled(call, result, arrays[-len(call.outputs) :], author_of(kernel))
+            require_filled(call, result, arrays[count:], author_of(kernel))
             is_checked = True
 
-    return run
+    return fill
+
+
+def _changing_outputs(call: Call, kernel: Kernel, function: Callable[..., Any]) -> Fill:
+    """Hand an in-place kernel its tensors in the op's order."""
+    positions, changed = range(len(call.inputs)), call.changed
+    given = [k for k in positions if k not in changed] + changed
+    order = [given.index(k) for k in positions]
+
+    def fill(*arrays: Any) -> None:
+        if (result := function(*[arrays[k] for k in order])) is not None:
+            require_filled(call, result, arrays[-len(changed) :], author_of(kernel))
+
+    return fill
 
 
 def decomposed(call: Call, device: Device) -> Callable[..., Any]:

@@ -23,43 +23,49 @@ def dispatch(op: Any, /, *tensors: Any, **keywords: Any) -> Any:
 def make_caller(schema: OpSchema) -> Callable[..., Any]:
     """The function that users call. Every line of it shows in the cost of a small op."""
     current_scope, tensor_names = current.get, frozenset(schema.tensors)
-    always_binds = bool(schema.tensor_list or schema.in_place)
+    arity, always_binds = len(schema.tensors), bool(schema.tensor_list or schema.in_place)
 
     def call(*tensors: Any, device: Any = None, out: Any = None, **attrs: Any) -> Any:
         if not float_mode_is_default():
-            with default_float_mode():
-                return call(*tensors, device=device, out=out, **attrs)
-        if always_binds or (attrs and not tensor_names.isdisjoint(attrs)):
+            return default_float_mode()(call)(*tensors, device=device, out=out, **attrs)
+        count = len(tensors)
+        if always_binds or (attrs and count < arity and not tensor_names.isdisjoint(attrs)):
             tensors = bind_tensors(schema, tensors, attrs)
+            count = len(tensors)
             out = _changed_tensors(schema, tensors, out) if schema.in_place else out
 
-        key: tuple[Any, ...] = (schema, current_scope(), device)
-        present: tuple[Any, ...] = ()
-        try:
-            for x in tensors:
-                if type(x) is ndarray:
-                    key += (x.dtype, x.shape, x.strides)
-                else:
-                    x, description = reader_for(type(x))(x, "")
-                    key += description
-                    if x is None:
-                        continue
-                present += (x,)
-        except (TypeError, ValueError):
-            _raise_with_name(schema, tensors)
-            raise
+        # The first two branches unroll the loop in the third, which saves a quarter of a call.
+        key: tuple[Any, ...]
+        scope, present = current_scope(), tensors
+        if count == 1 and type(x := tensors[0]) is ndarray:
+            key = schema, scope, device, x.dtype, x.shape, x.strides
+        elif count == 2 and type(x := tensors[0]) is ndarray is type(y := tensors[1]):
+            key = schema, scope, device, x.dtype, x.shape, x.strides, y.dtype, y.shape, y.strides
+        else:
+            key, present = (schema, scope, device), ()
+            try:
+                for x in tensors:
+                    if type(x) is ndarray:
+                        key += (x.dtype, x.shape, x.strides)
+                    else:
+                        x, description = reader_for(type(x))(x, "")
+                        key += description
+                    if x is not None:
+                        present += (x,)
+            except (TypeError, ValueError):
+                _raise_with_name(schema, tensors)
+                raise
         if attrs:
-            for name, value in attrs.items():
-                kind = type(value)
+            for name in attrs:
+                kind = type(value := attrs[name])
                 key += (name, kind, value if kind in PLAIN_TYPES else describe_attribute(value))
 
-        plans = cache.current
         try:
-            plan = plans.plans[key]
+            plan = cache.current.plans[key]
         except (KeyError, TypeError):  # It is a TypeError if the call is not cacheable.
             plan = None
         if plan is None:
-            plan = make_plan(schema, tensors, present, attrs, device, plans, key)
+            plan = make_plan(schema, tensors, present, attrs, device, key)
         return plan(present, out)
 
     return call
@@ -75,5 +81,8 @@ def _changed_tensors(schema: OpSchema, tensors: tuple[Any, ...], out: Any) -> An
 
 def _raise_with_name(schema: OpSchema, tensors: tuple[Any, ...]) -> None:
     """Read the tensors again, so that the error says which one can't be read."""
-    for position in range(len(tensors)):
-        read_tensor(schema, tensors, position)
+    try:
+        for position in range(len(tensors)):
+            read_tensor(schema, tensors, position)
+    except (TypeError, ValueError) as error:
+        raise error from error.__cause__

@@ -1,7 +1,6 @@
 """Plans for calls whose tensors are in host memory."""
 
 from collections.abc import Callable, Sequence
-from sys import getrefcount
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,13 @@ from ..core.cache import Plan
 from ..core.spec import Array
 from ..kernel.signature import bind
 from ..op.inference import Call
-from ..tensor.allocation import SMALLEST_ALIGNED_BYTES, allocator
+from ..tensor.allocation import allocator
 from .binding import Fill, author_of, decomposed, filler, returns_results
-from .outputs import UNSHARED, as_result, checked_results, store, take_fresh, target_reader
+from .outputs import as_result, checked_results, fresh_results, store, target_reader
 from .selection import Selection
+
+# Copying a result of this size is quicker than finding out whether its memory is shared.
+_CHEAP_TO_COPY_BYTES = 1 << 14
 
 
 def host_plan(call: Call, selection: Selection) -> Plan:
@@ -99,27 +101,21 @@ def _can_be_filled(targets: Sequence[Array], inputs: Sequence[Array]) -> bool:
 
 
 def _returning_plan(call: Call, function: Callable[..., Any], author: str) -> Plan:
-    ndarray, dtype, read_targets = (
-        np.ndarray,
-        call.outputs[0].dtype,
-        target_reader(call, np.ndarray),
-    )
-    shape = None if call.result_type else call.outputs[0].shape
-    is_small = call.outputs[0].nbytes < SMALLEST_ALIGNED_BYTES
+    ndarray, first, read_targets = np.ndarray, call.outputs[0], target_reader(call, np.ndarray)
+    is_small = call.result_type is None and first.nbytes <= _CHEAP_TO_COPY_BYTES
+    shape, dtype = first.shape if is_small else None, first.dtype
 
     def plan(tensors: tuple[Array, ...], out: Any) -> Any:
-        targets = out is not None and read_targets(out)
+        if out is not None:
+            targets = read_targets(out)
+            store(fresh_results(checked_results(call, function(*tensors), author)), targets)
+            return as_result(call, out)
         result = function(*tensors)
-        is_usual = type(result) is ndarray and result.shape == shape and result.dtype is dtype
-        if is_usual and is_small and not targets and getrefcount(result) != UNSHARED:
+        if type(result) is ndarray and result.shape == shape and result.dtype is dtype:
             return result.copy()
-        results = [result] if is_usual else checked_results(call, result, author)[::-1]
+        results = checked_results(call, result, author)
         del result
-        fresh = [take_fresh(results) for _ in call.outputs]
-        if not targets:
-            return call.pack(fresh)
-        store(fresh, targets)
-        return as_result(call, out)
+        return call.pack(fresh_results(results))
 
     return plan
 

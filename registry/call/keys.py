@@ -16,15 +16,17 @@ import numpy as np
 from ..core.spec import Spec
 from ..device.arrays import DeviceArray
 from ..op.schema import Attrs
-from ..tensor.interop import host_array_reader
+from ..tensor.interop import as_host_array, host_array_reader
 from ..tensor.literals import SEQUENCES, natural_array
 
 # A reader takes a tensor and its name, and gives the value for the plan and its part of the key.
 Reader: TypeAlias = Callable[[Any, str], tuple[Any, tuple[Any, ...]]]
 
 # A value of one of these types, beside its type, describes itself.
-PLAIN_TYPES = frozenset({types.NoneType, bool, int, str, bytes, type})
+_DTYPE_TYPES = [type(np.dtype(code)) for code in np.typecodes["All"]]
+PLAIN_TYPES = frozenset({types.NoneType, bool, int, str, bytes, type, *_DTYPE_TYPES})
 _UNCHANGING = (np.dtype, type, enum.Enum, np.ufunc, types.FunctionType, types.EllipsisType)
+_MAYBE_NO_NUMBERS = (np.flexible, np.datetime64, np.timedelta64)
 # This can't be hashed, so no plan is found or kept under a key that holds it.
 _MAY_CHANGE: Any = []
 
@@ -36,12 +38,12 @@ def describe_attribute(value: Any) -> Any:
     """
     kind = type(value)
     if kind is tuple or kind is list:
-        kinds = (*map(type, value),)
-        if PLAIN_TYPES.issuperset(kinds):
-            return kind, kinds, *value
-        return kind, *map(describe_attribute, value)
+        for entry in value:
+            if type(entry) is not int:
+                return kind, *map(describe_attribute, value)
+        return value if kind is tuple else (list, *value)
     if kind is float:
-        return value if value > 0 or value < 0 else value.hex()
+        return value if value > 0.0 or value < 0.0 else value.hex()
     if kind in PLAIN_TYPES or isinstance(value, _UNCHANGING):
         return kind, value
     if isinstance(value, np.generic):
@@ -126,7 +128,9 @@ def _read_device_array(x: DeviceArray, _name: str) -> tuple[Any, tuple[Any, ...]
     return x, (x.allocation.context, x.dtype, x.shape, x.layout.strides)
 
 
-def _read_numpy_scalar(x: Any, _name: str) -> tuple[Any, tuple[Any, ...]]:
+def _read_numpy_scalar(x: Any, name: str) -> tuple[Any, tuple[Any, ...]]:
+    if isinstance(x, _MAYBE_NO_NUMBERS):
+        as_host_array(x, name)  # This refuses all but a record of numbers.
     return np.asarray(x), (np.generic, x.dtype)
 
 

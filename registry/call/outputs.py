@@ -1,6 +1,7 @@
 """Checks of a caller's `out=`, and of what a kernel or a decomposition returns."""
 
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from sys import getrefcount
 from typing import Any
 
@@ -19,32 +20,34 @@ _SLACK_BYTES = 128
 
 def target_reader(call: Call, kind: type) -> Callable[[Any], list[Any]]:
     """A function from the caller's `out` to one checked array of this `kind` for each output."""
-    names, specs, several = call.output_names, call.outputs, call.result_type is not None
-    labels = [f"out's {name}" for name in names] if several and not call.schema.in_place else names
+    specs, several = call.outputs, call.result_type is not None
 
-    def read_one(out: Any, index: int) -> Any:
+    def read(out: Any) -> list[Any]:
         try:
-            return as_target(out, specs[index], kind, labels[index])
+            if several:
+                return _read_several(call, out, kind)
+            target = as_target(out, specs[0], kind, (call.schema.in_place or ("out",))[0])
         except (TypeError, ValueError) as error:
             name_the_op(error, call.schema.name)
             raise
-
-    def read(out: Any) -> list[Any]:
-        if not several:
-            target = read_one(out, 0)
-            if target is not out:
-                note_write(out)
-            return [target]
-        if not isinstance(out, tuple | list) or len(out) != len(names):
-            listed = f"{len(names)} arrays ({', '.join(names)})"
-            raise TypeError(f"{call.schema.name}: out must be a tuple of {listed}")
-        targets = [read_one(each, index) for index, each in enumerate(out)]
-        require_apart(targets, [f"{call.schema.name}: {label}" for label in labels])
-        for each in out:
-            note_write(each)
-        return targets
+        if target is not out:
+            note_write(out)
+        return [target]
 
     return read
+
+
+def _read_several(call: Call, out: Any, kind: type) -> list[Any]:
+    names = call.output_names
+    if not isinstance(out, tuple | list) or len(out) != len(names):
+        raise TypeError(f"out must be a tuple of {len(names)} arrays ({', '.join(names)})")
+    labels = call.schema.in_place or [f"out's {name}" for name in names]
+    targets = [*map(as_target, out, call.outputs, repeat(kind), labels)]
+    require_apart(targets, labels)
+    for given, target in zip(out, targets, strict=True):
+        if target is not given:
+            note_write(given)
+    return targets
 
 
 def as_result(call: Call, out: Any) -> Any:
@@ -79,16 +82,20 @@ def _references_to_a_local() -> int:
 
 
 # What `getrefcount` gives for a local variable whose object nothing else refers to.
-UNSHARED = _references_to_a_local()
+_UNSHARED = _references_to_a_local()
 
 
-def take_fresh(results: list[Array]) -> Array:
-    """Pop a result, or a copy unless it is contiguous and nothing else can reach its memory.
+def fresh_results(results: list[Array]) -> list[Array]:
+    """Empty a list of results, and copy each that is not contiguous or that others can reach.
 
     A kernel may return an input, a view of one, a constant, or an array that it will use again.
     """
-    result = results.pop()
-    if getrefcount(result) == UNSHARED and result.flags.carray and _has_memory_to_itself(result):
+    return [_take_fresh(results) for _ in range(len(results))]
+
+
+def _take_fresh(results: list[Array]) -> Array:
+    result = results.pop(0)
+    if getrefcount(result) == _UNSHARED and result.flags.carray and _has_memory_to_itself(result):
         return result
     copy = allocator(Spec(result.shape, result.dtype))()
     copy[...] = result
@@ -101,7 +108,7 @@ def _has_memory_to_itself(result: Array) -> bool:
         return result.flags.owndata
     if type(owner) is not np.ndarray or not (owner.flags.owndata or is_leased(owner)):
         return False
-    return getrefcount(owner) == UNSHARED + 1 and owner.nbytes <= result.nbytes + _SLACK_BYTES
+    return getrefcount(owner) == _UNSHARED + 1 and owner.nbytes <= result.nbytes + _SLACK_BYTES
 
 
 def require_filled(call: Call, result: Any, outputs: Sequence[Any], author: str) -> None:

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from ..core.cache import Plan, PlanCache
+from ..core import cache
+from ..core.cache import Plan
 from ..core.errors import DeviceError
 from ..core.spec import Spec
 from ..device.contexts import context_of
@@ -31,22 +32,22 @@ def make_plan(
     present: Sequence[Any],
     attrs: Attrs,
     requested: Any,
-    cache: PlanCache,
     key: Hashable,
 ) -> Plan:
     """Make a plan and keep it under its key. Raises if the call is wrong, or nothing may run it."""
-    scope, arguments = current.get(), check_arguments(schema, given, present, attrs)
-    if any(isinstance(x, Spec) for x in present) or (scope.finding_parts and not present):
+    plans, scope = cache.current, current.get()
+    arguments = check_arguments(schema, given, present, attrs)
+    if arguments.abstract or (scope.finding_parts and not present):
         return _placeholder_plan(arguments, attrs)
     device, cacheable = arguments.place(requested, scope), is_cacheable(key)
     # A kept plan and a queued launch both outlive this call, and the caller may change a list.
-    own = snapshot(attrs) if cacheable or device.runtime else attrs
+    own = snapshot(attrs) if attrs and (cacheable or device.runtime) else attrs
     call = infer(schema, arguments.layouts(), own)
     plan = _plan_on(device, call, arguments, settings(scope))
     if arguments.converters:
         plan = _converting(arguments, plan)
     if cacheable:
-        cache.keep(key, plan)
+        plans.keep(key, plan)
     return plan
 
 

@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -101,4 +102,8 @@ def _step_alike(shape: Shape, strides: Shape, others: Shape) -> bool:
 
 def layout_of(tensor: Any) -> Layout:
     """The Layout of an ndarray, or of anything else that has a shape and a dtype."""
-    return Layout(tensor.shape, tensor.dtype, getattr(tensor, "strides", None))
+    return _shared_layout(tensor.shape, tensor.dtype, getattr(tensor, "strides", None))
+
+
+# The calls that follow one another in a model mostly have the same few layouts.
+_shared_layout = lru_cache(maxsize=256)(Layout)

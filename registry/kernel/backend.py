@@ -118,6 +118,11 @@ def backend_name(text: str) -> str:
     return name
 
 
+def kernels_at(key: KernelKey) -> tuple[Kernel, ...]:
+    """The kernels with one key. The last is in use, and hides the others."""
+    return _stacks.get(key, ())
+
+
 def own_kernel(key: KernelKey) -> Kernel | None:
     stack = _stacks.get(key)
     return stack[-1] if stack else None

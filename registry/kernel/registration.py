@@ -16,9 +16,9 @@ from .backend import (
     Registration,
     add_backend,
     add_kernels,
-    all_kernels,
     backend_name,
     changes_table,
+    kernels_at,
     kernels_of,
     loaded,
     refuse_duplicates,
@@ -96,8 +96,7 @@ def register_kernel(
 
 @changes_table
 def _add_own_kernels(new: list[Kernel], site: CodeType, replace: bool) -> Registration:
-    keys = {kernel.key for kernel in new}
-    rivals = all_kernels(lambda old: old.key in keys)
+    rivals = [old for kernel in new for old in kernels_at(kernel.key)]
     stale = [old for old in rivals if _is_earlier_run(old, new[0].function, site)]
     if not replace:
         refuse_duplicates(new, ignoring=stale)

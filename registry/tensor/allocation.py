@@ -13,7 +13,7 @@ from ..core.spec import Array, Spec
 # Vector stores that straddle cache lines are slow, and JAX only adopts memory on this boundary.
 _ALIGNMENT = 64
 # Below this, aligning would take longer than the op.
-SMALLEST_ALIGNED_BYTES = 1 << 16
+_SMALLEST_ALIGNED_BYTES = 1 << 16
 # malloc reuses smaller blocks by itself. Larger ones it returns to the system, which then takes
 # longer to supply and zero their pages again than most ops take to fill them.
 SMALLEST_KEPT_BYTES = 31 << 20
@@ -73,7 +73,7 @@ def allocator(spec: Spec, *, keep: bool = False) -> Callable[[], Array]:
     for a caller who makes so many at once that malloc would give them back to the system.
     """
     shape, dtype, nbytes = spec.shape, spec.dtype, spec.nbytes
-    if nbytes < SMALLEST_ALIGNED_BYTES:
+    if nbytes < _SMALLEST_ALIGNED_BYTES:
         return partial(np.empty, shape, dtype)
     size = nbytes + _ALIGNMENT
     obtain = _lease if keep or size >= SMALLEST_KEPT_BYTES else partial(np.empty, dtype=np.uint8)

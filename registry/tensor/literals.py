@@ -53,15 +53,28 @@ def literal_converter(name: str, dtype: DType) -> Callable[[Any], Array]:
     """
     kinds, low, high = _plain_range(dtype)
 
-    def convert(value: Any) -> Array:
-        if type(value) is not np.ndarray:
-            fits = type(value) in kinds and low <= value <= high
-        elif value.size <= _FEW:
-            numbers = value.ravel().tolist()
-            fits = all(type(each) in kinds and low <= each <= high for each in numbers)
+    last: tuple[Any, Any] = None, None
+
+    def convert(value: Any) -> Any:
+        nonlocal last
+        number, array = last
+        if value is number:
+            return array
+        if type(value) is np.ndarray:
+            numbers = value.ravel().tolist() if value.size <= _FEW else [None]
         else:
-            fits = False
-        return np.array(value, dtype) if fits else literal_array(value, name, dtype)
+            numbers = [value]
+        for each in numbers:
+            if type(each) not in kinds or not low <= each <= high:
+                array = literal_array(value, name, dtype)
+                break
+        else:
+            array = np.array(value, dtype)
+        if type(value) is not np.ndarray:
+            # A program mostly passes the same number again, and no kernel can change this copy.
+            array.setflags(write=False)
+            last = value, array
+        return array
 
     return convert
 

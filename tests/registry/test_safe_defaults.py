@@ -117,9 +117,9 @@ def test_two_results_share_no_memory(halves, x):
     assert not np.shares_memory(*halves(x))
 
 
-@pytest.mark.parametrize("size", [8, 1 << 15, 1 << 23])
+@pytest.mark.parametrize("size", [1 << 13, 1 << 15, 1 << 23])
 @pytest.mark.parametrize("make", [np.negative, lambda x: (-x)[:], lambda x: oy.empty(x.size, "f4")])
-def test_a_new_result_is_not_copied(leaky, make, size):
+def test_a_large_new_result_is_not_copied(leaky, make, size):
     addresses = []
 
     def kernel(x):
@@ -131,9 +131,10 @@ def test_a_new_result_is_not_copied(leaky, make, size):
     assert [leaky(np.zeros(size, np.float32)).ctypes.data] == addresses
 
 
-def test_a_small_result_does_not_keep_a_large_array_alive(leaky, x):
-    oy.register_kernel(leaky, "numpy", "float32", lambda x: np.tile(x, MIB)[:4], replace=True)
-    assert leaky(x).base is None
+@pytest.mark.parametrize("size", [4, 1 << 13])
+def test_a_result_does_not_keep_a_larger_array_alive(leaky, size):
+    oy.register_kernel(leaky, "numpy", "float32", lambda x: np.tile(x, 9)[:size], replace=True)
+    assert leaky(np.ones(size, np.float32)).base is None
 
 
 @pytest.mark.parametrize("backend", ["numpy", "mine", "toy"])
