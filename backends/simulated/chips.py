@@ -19,11 +19,12 @@ def simulated_backend(
 ) -> Backend:
     """The back end that `simulate` registers. A plug-in's entry point may name one."""
     # The simulator proper is kept out of `import opyard`.
-    from .profile import add_profile
+    from .profile import PRIMITIVES_PROFILE, add_profile
     from .runtime import Simulator
 
     count = whole_number("devices", devices, 1, MOST_DEVICES)
     runtime = Simulator(backend_name(name), count, whole_number("memory", memory, 0))
+    runtime.takes_views = profile != PRIMITIVES_PROFILE
     backend = Backend(name, runtime=runtime)
     if profile is not None:
         add_profile(backend, profile)

@@ -63,23 +63,17 @@ class HostKernel:
 
 
 def delegate(
-    backend: Backend,
-    op: Any,
-    dtypes: Sequence[DType],
-    *,
-    views: bool = True,
-    limits: Mapping[str, Collection[Any]] | None = None,
+    backend: Backend, op: Any, dtypes: Sequence[DType], limits: Mapping[str, Collection[Any]]
 ) -> None:
     """Give a simulated chip the host's kernel for an op."""
-    backend.kernel(op, dtypes, staged=True, views=views, limits=limits or {})(HostKernel(op))
+    views = backend.runtime is not None and backend.runtime.takes_views
+    backend.kernel(op, dtypes, staged=True, views=views, limits=limits)(HostKernel(op))
 
 
-def delegate_built_in_ops(
-    backend: Backend, only: Collection[str] | None = None, *, views: bool = True
-) -> None:
+def delegate_built_in_ops(backend: Backend, only: Collection[str] | None = None) -> None:
     """Give a chip all the kernels that the reference ships with, or those of the ops named."""
     dtypes: dict[str, list[DType]] = {}
     for kernel in get_backend("numpy").declared:
         dtypes.setdefault(kernel.full_op_name, []).append(kernel.dtype)
     for op in dtypes if only is None else [BUILT_IN_PREFIX + name for name in only]:
-        delegate(backend, op, dtypes[op], views=views)
+        delegate(backend, op, dtypes[op], limits={})

@@ -18,15 +18,15 @@ from .reports import ProfileError
 FORMAT_VERSION = 1
 _SHIPPED = Path(__file__).parent / "profiles"
 # This one is not a file, because the ops themselves say which of them are primitive.
-_PRIMITIVES = "sim_primitives"
+PRIMITIVES_PROFILE = "sim_primitives"
 _LARGEST_FILE = 1 << 20
 _DTYPE_ATTRIBUTES = ("dtype", "dst_type")
 
 
 def add_profile(backend: Backend, profile: str | os.PathLike[str]) -> None:
     """Give a back end the kernels of a profile: a file, or the name of one that is shipped."""
-    if profile == _PRIMITIVES:
-        delegate_built_in_ops(backend, ops.PRIMITIVES, views=False)
+    if profile == PRIMITIVES_PROFILE:
+        delegate_built_in_ops(backend, ops.PRIMITIVES)
         return
     shipped = {path.stem: path for path in _SHIPPED.glob("*.toml")}
     path = shipped.get(profile, Path(profile)) if isinstance(profile, str) else Path(profile)
@@ -37,7 +37,7 @@ def add_profile(backend: Backend, profile: str | os.PathLike[str]) -> None:
         for op, entry in _table("ops", _only(("version", "ops"), "", document).get("ops")).items():
             _add_op(backend, prefix + op, entry)
     except OSError as error:
-        names = f"{_PRIMITIVES}, {' and '.join(sorted(shipped))}"
+        names = f"{PRIMITIVES_PROFILE}, {' and '.join(sorted(shipped))}"
         raise ProfileError(
             f"{path}: {error.strerror}. The shipped profiles are {names}."
         ) from error

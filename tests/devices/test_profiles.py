@@ -8,6 +8,7 @@ import pytest
 import opyard as oy
 from opyard import ops
 from tests.devices.programs import X, values
+from tests.processes import run_python
 
 GOOD = 'version = 1\n\n[ops.reduce_sum]\ndtypes = ["float32"]\nlimits.keepdims = [false]\n'
 LINEAR = 'version = 1\n[ops.quantize_linear]\ndtypes = ["float32"]\n'
@@ -17,6 +18,47 @@ def test_sim_has_every_built_in_op_and_no_other():
     built_in = {name for name in ops.__all__ if name in oy.op_names()}
     reference = {(k.op, k.dtype) for k in oy.kernels(backend="numpy") if k.op in built_in}
     assert {(k.op, k.dtype) for k in oy.kernels(backend="sim")} == reference
+
+
+def test_sim_primitives_has_only_the_primitives_and_takes_no_views():
+    wanted = {(k.op, k.dtype) for k in oy.kernels(backend="numpy") if k.op in ops.PRIMITIVES}
+    with oy.simulate("mine", profile="sim_primitives"), oy.use_device(fallback="error"):
+        assert {(k.op, k.dtype) for k in oy.kernels(backend="mine")} == wanted
+        with oy.trace() as log:
+            assert values(ops.relu(oy.to_device(X.reshape(2, 2), "mine").transpose())) == [
+                [1, 3],
+                [0, 0],
+            ]
+    assert "strided_copy" in {call.op for call in log.calls}
+
+
+def test_shipped_profiles_mean_the_built_in_ops_and_a_users_means_the_users(tmp_path):
+    path = tmp_path / "mine.toml"
+    path.write_text(
+        'version = 1\n[ops]\nmultiply.dtypes = ["float32"]\n"opyard::add".dtypes = ["int8"]'
+    )
+    run_python(f"""
+        @oy.define_op
+        def multiply(x, y):
+            return x
+
+        oy.register_kernel(multiply, "numpy", "float32", lambda x, y: x + y)
+        oy.simulate("mine", {str(path)!r})
+        oy.simulate("shipped", "sim_xpu")
+        x = np.float32([3])
+        with oy.use_device(fallback="error"):
+            assert multiply(x, x, device="mine") == 6
+            assert ops.add(np.int8(1), 2, device="mine") == 3
+            for chip in ("shipped", "sim", "sim_primitives"):
+                assert ops.multiply(x, x, device=chip) == 9
+                assert not oy.kernels(multiply, chip)
+    """)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "bool", "float4_e1m2"])
+def test_sim_xpu_casts_only_to_the_dtypes_of_its_profile(dtype):
+    assert oy.explain(ops.cast, X, dtype=dtype, device="sim_xpu").fallback
+    assert not oy.explain(ops.cast, X, dtype="float8_e4m3fn", device="sim_xpu").fallback
 
 
 def test_an_assumed_kernel_is_caught_and_the_chips_own_mode_is_not():

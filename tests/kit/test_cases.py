@@ -7,9 +7,16 @@ import opyard as oy
 from opyard import testing
 from opyard.ops.formats import CAST_TARGETS, LOGICAL_INPUTS
 from opyard.registry.op.catalog import schema_of
+from opyard.testing.case import parameter_of
 from opyard.testing.layouts import LAYOUTS, guarded, laid_out
+from tests.model_ops.names import MODEL_OPS
 from tests.processes import run_python
 
+# The model ops are many, and so most have smaller cases. So do those that only convert weights.
+WITH_SMALLER_CASES = {*MODEL_OPS, "pack_nibbles", "unpack_nibbles", "search_scales"} - {
+    *("cast", "multiply", "reduce_sum"),
+    *("logical_not", "logical_and", "logical_or", "logical_xor"),
+}
 FIRST_KERNELS = {kernel.op: kernel for kernel in reversed(oy.kernels(backend="numpy"))}
 
 
@@ -20,16 +27,30 @@ def fingerprint(kernel, seed):
     ]
 
 
+def key_of(case):
+    """The name and the Spec of the tensor that picks the kernel, or else of the result."""
+    key = case.call.schema.key
+    name = next((name for name in case.tensors if parameter_of(name) == key), None)
+    return name, case.call.inputs.get(name, case.call.outputs[0])
+
+
 @pytest.mark.parametrize("kernel", FIRST_KERNELS.values(), ids=list(FIRST_KERNELS))
 def test_every_op_gets_every_kind_of_case(kernel):
     cases, schema = list(testing.cases_for(kernel)), schema_of(kernel.op)
-    keys = [case.tensors[schema.key] for case in cases]
-    assert {0, 1} <= {x.size for x in keys} or {0, 2} <= {x.size for x in keys}
-    assert max(case.size for case in cases) > 2**20
-    assert max(max(x.shape, default=0) for x in keys) > 2**16
-    assert {case.layout_of(schema.key) for case in cases} >= set(LAYOUTS) - {"permuted"}
-    # A dequantizer's dtype settles whether its codes are packed.
-    for name in schema.attrs.keys() - ({"packed"} if schema.key == "y" else set()):
+    sizes = {key_of(case)[1].size for case in cases}
+    if kernel.op in WITH_SMALLER_CASES:
+        assert min(sizes) <= 1
+        assert max(case.size for case in cases) > 2**16
+    else:
+        assert {0, 1} <= sizes or {0, 2} <= sizes
+        assert max(case.size for case in cases) > 2**20
+        assert max(max(key_of(case)[1].shape, default=0) for case in cases) > 2**16
+    if schema.key and schema.key not in schema.in_place:
+        has_rows = any(key_of(case)[1].ndim > 1 for case in cases)
+        needless = {"permuted"} if has_rows else {"permuted", "transposed", "padded"}
+        assert {case.layout_of(key_of(case)[0]) for case in cases} >= set(LAYOUTS) - needless
+    # The kernel's dtype settles `packed` for a dequantizer, and `dtype` where there is no tensor.
+    for name in schema.attrs.keys() - {{"y": "packed", None: "dtype"}.get(schema.key)}:
         assert len({repr(case.call.attrs[name]) for case in cases}) > 1, name
     for name in schema.tensors[schema.required_tensors :]:
         assert {name in case.tensors for case in cases} == {False, True}
