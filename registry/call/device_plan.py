@@ -70,7 +70,8 @@ def _checking_and_uploading(
 ) -> Step:
     """Check values, upload the tensors that are on the host, and run the kernel or the parts."""
     names, changed = list(call.inputs), call.schema.in_place
-    can_check = context.runtime.checks_values
+    # The parts of an in-place op would write to its tensor even after a late check had failed.
+    can_check = context.runtime.checks_values and bool(selection.kernel or not changed)
     late = [name for name in call.checks if can_check and name not in (*on_host, *changed)]
     early = [(names.index(name), name) for name in call.checks if name not in late]
     if selection.kernel:

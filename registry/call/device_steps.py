@@ -61,7 +61,8 @@ def launching(call: Call, kernel: Kernel, context: Context, checked: Sequence[st
             if output is not arrays[position]:
                 copy_on_device(arrays[position], output)
         read, written = map(operand_of, names, inputs), map(operand_of, output_names, outputs)
-        runtime.launch(stream_for_work(context), Launch(op, fill, (*read,), (*written,), *details))
+        launch = tuple.__new__(Launch, (op, fill, (*read,), (*written,), *details))
+        runtime.launch(stream_for_work(context), launch)
         return outputs
 
     return step

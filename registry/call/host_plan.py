@@ -29,7 +29,7 @@ def host_plan(call: Call, selection: Selection) -> Plan:
         function = bind(kernel.signature, kernel.function, call)
         plan = _returning_plan(call, function, author_of(kernel))
     elif call.schema.in_place:
-        plan = _in_place_plan(call, filler(call, kernel))
+        plan = _in_place_plan(call, filler(call.made_contiguous(call.schema.in_place), kernel))
     else:
         plan = _filling_plan(call, filler(call, kernel))
     return _checking_values(call, plan) if call.checks else plan

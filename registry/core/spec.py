@@ -102,8 +102,8 @@ def _step_alike(shape: Shape, strides: Shape, others: Shape) -> bool:
 
 def layout_of(tensor: Any) -> Layout:
     """The Layout of an ndarray, or of anything else that has a shape and a dtype."""
-    return _shared_layout(tensor.shape, tensor.dtype, getattr(tensor, "strides", None))
+    return shared_layout(tensor.shape, tensor.dtype, getattr(tensor, "strides", None))
 
 
 # The calls that follow one another in a model mostly have the same few layouts.
-_shared_layout = lru_cache(maxsize=256)(Layout)
+shared_layout = lru_cache(maxsize=256)(Layout)

@@ -1,5 +1,6 @@
 """Arrays in a device's own memory, and copies between them."""
 
+from math import prod
 from typing import Any, NoReturn
 
 import numpy as np
@@ -41,8 +42,8 @@ class DeviceArray(Shaped):
 
     def __init__(self, allocation: Allocation, layout: Layout, offset: int = 0) -> None:
         self.allocation, self.layout, self.offset = allocation, layout, offset
-        self.shape, self.dtype = layout.shape, layout.dtype
-        self.whole = layout.contiguous and layout.nbytes == allocation.nbytes
+        shape, dtype = self.shape, self.dtype = layout.shape, layout.dtype
+        self.whole = layout.contiguous and prod(shape) * dtype.itemsize == allocation.nbytes
 
     @property
     def device(self) -> Device:
@@ -97,7 +98,8 @@ def allocate(context: Context, layout: Layout) -> DeviceArray:
 
 
 def operand_of(name: str, array: DeviceArray) -> Operand:
-    return Operand(name, array.allocation.buffer, array.layout, array.offset)
+    # This skips the named tuple's own constructor, which takes twice as long.
+    return tuple.__new__(Operand, (name, array.allocation.buffer, array.layout, array.offset))
 
 
 def whole_buffer(array: DeviceArray, dtype: DType) -> DeviceArray:

@@ -1,6 +1,6 @@
 """From an op and the Specs of its arguments to a checked, canonical call."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..core.dtypes import DType
@@ -66,12 +66,17 @@ class Call(NamedTuple):
             present = [None if layout is None else next(values) for layout in self.tensors]
         return self.schema.grouped(present)
 
-    def made_contiguous(self) -> "Call":
-        """The call as a kernel sees it once its inputs have been copied."""
-        if all(layout.contiguous for layout in self.inputs.values()):
+    def made_contiguous(self, names: Collection[str] | None = None) -> "Call":
+        """The call as a kernel sees it once these inputs, by default all, have been copied."""
+        chosen = self.inputs if names is None else names
+        strided = [name for name in chosen if not self.inputs[name].contiguous]
+        if not strided:
             return self
-        tensors = tuple(x and Layout(x.shape, x.dtype) for x in self.tensors)
-        return self._replace(tensors=tensors, inputs=_present(self.schema, tensors))
+        inputs = dict(self.inputs)
+        for name in strided:
+            inputs[name] = Layout(inputs[name].shape, inputs[name].dtype)
+        tensors = tuple(map(inputs.get, self.schema.tensor_names(len(self.tensors))))
+        return self._replace(tensors=tensors, inputs=inputs)
 
     def check_values(self, name: str, values: Array) -> None:
         """Run the op's check of one tensor's values."""
@@ -109,7 +114,8 @@ def infer(schema: OpSchema, tensors: Sequence[Layout | None], given: Attrs) -> C
     except (TypeError, ValueError) as error:
         name_the_op(error, schema.name)
         raise
-    inputs, checks = _present(schema, tensors), {}
+    named = zip(schema.tensor_names(len(tensors)), tensors, strict=True)
+    inputs, checks = {name: layout for name, layout in named if layout is not None}, {}
     if isinstance(result, Inferred):
         _require_own_names(schema, result)
         attrs.update(result.attrs)
@@ -121,11 +127,6 @@ def infer(schema: OpSchema, tensors: Sequence[Layout | None], given: Attrs) -> C
         names = ", ".join(schema.in_place)
         raise TypeError(f"{schema.name}: the op's body must return the Specs of ({names})")
     return Call(schema, tuple(tensors), inputs, attrs, outputs, result_type, checks)
-
-
-def _present(schema: OpSchema, tensors: Sequence[Layout | None]) -> dict[str, Layout]:
-    named = zip(schema.tensor_names(len(tensors)), tensors, strict=True)
-    return {name: layout for name, layout in named if layout is not None}
 
 
 def _require_own_names(schema: OpSchema, inferred: Inferred) -> None:

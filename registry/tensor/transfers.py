@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import KernelNotFoundError
-from ..core.spec import Array, Layout, Spec
+from ..core.spec import Array, Layout, Spec, shared_layout
 from ..device.arrays import DeviceArray, allocate, copy_on_device, whole_buffer, whole_copy
 from ..device.contexts import Context, context_of
 from ..device.scope import Scope, device_or_current, run_in
@@ -16,7 +16,7 @@ from ..device.streams import stream_for_work
 from ..device.unfinished import hold_until_copied, note_wait
 from ..kernel.backend import find_kernel
 from ..op.hooks import view_ops
-from ..trace.tracing import copying
+from ..trace.tracing import begin_copy, end_copy
 from .allocation import allocator
 from .interop import as_host_array, note_write
 from .targets import as_target
@@ -76,10 +76,10 @@ def empty(shape: int | Iterable[int], dtype: Any, device: Any = None) -> Any:
 
 def upload(values: Array, context: Context) -> DeviceArray:
     # Allocating comes first, so that a huge broadcast is refused before it is laid out.
-    array = allocate(context, Layout(values.shape, values.dtype))
-    with copying("to_device", context.device, values.nbytes):
-        data = np.ascontiguousarray(values).reshape(-1).view(_BYTE)
-        context.runtime.copy_in(array.allocation.buffer, data)
+    array = allocate(context, shared_layout(values.shape, values.dtype))
+    record = begin_copy("to_device", context.device, values.nbytes)
+    context.runtime.copy_in(array.allocation.buffer, values.ravel().view(_BYTE))
+    end_copy(record)
     return array
 
 
@@ -88,15 +88,16 @@ def download(array: DeviceArray, wait: bool = True) -> Array:
         return _download_view(array, wait)
     context, data = array.allocation.context, allocator(Spec((array.nbytes,), _BYTE))()
     stream = stream_for_work(context)
-    with copying("to_host", context.device, array.nbytes):
-        try:
-            context.runtime.copy_out(stream, array.allocation.buffer, data, wait)
-        except KeyboardInterrupt:
-            hold_until_copied(context, stream, data)
-            raise
-        finally:
-            if wait:
-                note_wait(context, stream)
+    record = begin_copy("to_host", context.device, data.nbytes)
+    try:
+        context.runtime.copy_out(stream, array.allocation.buffer, data, wait)
+    except KeyboardInterrupt:
+        hold_until_copied(context, stream, data)
+        raise
+    finally:
+        if wait:
+            note_wait(context, stream)
+    end_copy(record)
     if not wait:
         hold_until_copied(context, stream, data)
     return data.view(array.dtype).reshape(array.shape)

@@ -74,18 +74,21 @@ def recording(record: CallRecord) -> Iterator[None]:
         _running.set(outer)
 
 
-@contextmanager
-def copying(direction: str, device: Device, nbytes: int) -> Iterator[None]:
-    """Record the copy that the block makes, unless it fails."""
+def begin_copy(direction: str, device: Device, nbytes: int) -> CopyRecord | None:
+    """The record of a copy that is about to be made; None outside a trace."""
     if not current.get().traced:
-        yield
-        return
+        return None
     call = _running.get()
-    record = CopyRecord(direction, device, nbytes, call.op if call else None)
-    yield
+    return CopyRecord(direction, device, nbytes, call.op if call else None)
+
+
+def end_copy(record: CopyRecord | None) -> None:
+    """Put a copy in the traces, now that it has succeeded."""
+    if record is None:
+        return
     record.seconds = time.perf_counter() - record.start
-    if call:
-        call.bytes_copied += nbytes
+    if call := _running.get():
+        call.bytes_copied += record.nbytes
     for log in _open_traces():
         log.copies.append(record)
 

@@ -43,3 +43,20 @@ def test_a_tensor_may_be_out():
     out = paddle.zeros([2], "bfloat16")
     assert ops.cast(np.float32([1, 2]), dtype="bfloat16", out=out) is out
     assert out.astype("float32").tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("device", ["cpu", "numpy", "sim:0"])
+def test_backward_raises_after_a_saved_tensor_was_overwritten(device):
+    weights, a = paddle.to_tensor([1.0, 1, 1], stop_gradient=False), paddle.to_tensor([1.0, 2, 3])
+    loss = (weights * a).sum()
+    ops.multiply(a, 10.0, out=a, device=device)
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("release", ["_clear_data", "_clear_dataptr", "_clear_to_zero_allocation"])
+def test_a_tensor_whose_memory_was_released_is_refused(release):
+    tensor = paddle.ones([16])[8:]
+    getattr(tensor, release)()
+    with pytest.raises(ValueError, match=r"^squared_l2_norm: x "):
+        ops.squared_l2_norm(tensor)

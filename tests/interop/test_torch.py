@@ -3,6 +3,7 @@ import gc
 import numpy as np
 import pytest
 import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
 
 import opyard as oy
 from opyard import ops
@@ -120,3 +121,98 @@ def test_an_out_that_needs_a_gradient_is_refused():
 def test_a_tensor_may_be_sent_to_a_device():
     resident = oy.to_device(torch.tensor([3, 4]).bfloat16(), "sim:1")
     assert oy.to_host(ops.squared_l2_norm(resident)) == 25
+
+
+@pytest.mark.parametrize("device", ["cpu", "numpy", "sim:0"])
+@pytest.mark.parametrize(
+    "overwrite",
+    [
+        lambda a, device: ops.multiply(a, 10.0, out=a, device=device),
+        lambda a, device: ops.multiply(a[1:], 10.0, out=a.detach()[1:], device=device),
+        lambda a, device: ops.scatter(a, [0], np.float32([9]), device=device),
+        lambda a, device: ops.moments(a[None], axis=0, out=(a, torch.empty(3)), device=device),
+        lambda a, device: oy.copy(oy.to_device(np.float32([7, 8, 9]), device), a),
+    ],
+)
+def test_backward_raises_after_a_saved_tensor_was_overwritten(overwrite, device):
+    weights, a = torch.ones(3, requires_grad=True), torch.tensor([1.0, 2, 3])
+    loss = (weights * a).sum()
+    overwrite(a, device)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("device", ["cpu", "numpy", "sim:0"])
+def test_an_expanded_tensor_is_refused_as_out(device):
+    with pytest.raises(ValueError, match=r"^multiply: out overlaps itself"):
+        ops.multiply(torch.tensor([1.0, 2, 3]), 2.0, out=torch.zeros(1).expand(3), device=device)
+
+
+def fake():
+    with FakeTensorMode():
+        return torch.ones(16)[8:]
+
+
+def shrunk(nbytes):
+    tensor = torch.ones(16)[8:]
+    tensor.untyped_storage().resize_(nbytes)
+    return tensor
+
+
+def wrapper():
+    return torch.Tensor._make_wrapper_subclass(Hollow, (8,), storage_offset=8, dtype=torch.float32)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        fake,
+        wrapper,
+        lambda: shrunk(0),
+        lambda: shrunk(60),
+        lambda: torch._efficientzerotensor(16)[8:],
+        lambda: torch._to_functional_tensor(torch.ones(16)[8:]),
+        lambda: torch.ones(8).to_mkldnn(),
+    ],
+)
+@pytest.mark.parametrize(
+    "use",
+    [
+        ops.squared_l2_norm,
+        oy.to_host,
+        lambda x: oy.to_device(x, "sim"),
+        lambda x: ops.multiply(np.ones(8, np.float32), 2.0, out=x),
+        lambda x: ops.concat([np.ones(8, np.float32), x]),
+    ],
+)
+def test_a_tensor_without_memory_is_refused(make, use):
+    with pytest.raises(ValueError, match="can't be shared"):
+        use(make())
+
+
+def test_a_tensor_inside_vmap_is_refused():
+    with pytest.raises(ValueError, match="can't be shared"):
+        torch.vmap(ops.squared_l2_norm)(torch.ones(2, 3))
+
+
+def test_an_array_over_a_tensor_keeps_its_memory_alive():
+    tensor = torch.arange(1 << 20, dtype=torch.float32)
+    array = oy.to_host(tensor)
+    tensor.set_(torch.zeros(1))
+    del tensor
+    gc.collect()
+    assert array[-1] == (1 << 20) - 1
+
+
+@pytest.mark.parametrize("device", ["numpy", "sim:0"])
+def test_a_tensor_given_as_an_attribute_is_read_on_every_call(device):
+    @oy.define_op
+    def torch_scaled(x, *, f):
+        return oy.Inferred(x, attrs={"f": float(f)})
+
+    oy.register_kernel(torch_scaled, "numpy", "float64", lambda x, *, f: x * f, replace=True)
+    f = torch.tensor(2.0)
+    with oy.use_device(device, fallback="allow", verify=True):
+        for expected in (2, 3, 4):
+            assert torch_scaled(np.ones(1), f=f) == expected
+            f += 1

@@ -60,6 +60,33 @@ def test_an_in_place_op_changes_a_view(route, x):
     assert oy.to_host(memory).tolist() == [0, 1, 0, 0, 0, -1, 0, -2, 0]
 
 
+@pytest.mark.parametrize("device", ["numpy", "route"])
+def test_a_staged_in_place_kernel_is_told_the_layout_that_it_will_get(x, device):
+    def prepare(values, total):
+        assert total.contiguous
+        return lambda values, total: np.add(total, values, out=total)
+
+    accumulate, memory = define_accumulate("numpy"), np.zeros(8, np.float32)
+    with oy.simulate("route"):
+        oy.register_kernel(accumulate, device, "float32", prepare, staged=True, replace=True)
+        accumulate(x, memory[::2], device=device)
+    assert memory[::2].tolist() == x.tolist()
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim", "sim_primitives"])
+def test_a_refused_index_leaves_the_tensor_as_it_was(device):
+    arrays = np.zeros((2, 2), np.float32), np.int64([[2], [0]]), np.ones((2, 1), np.float32)
+    x, index, values = (oy.to_device(array, device) for array in arrays)
+
+    def put_and_wait():
+        ops.put_along_axis(x, index, values, axis=1)
+        oy.synchronize(device)
+
+    with pytest.raises(IndexError, match=r"^put_along_axis"):
+        put_and_wait()
+    assert not oy.to_host(x).any()
+
+
 def test_an_in_place_op_changes_a_host_array_by_way_of_a_device(route, x):
     total = np.zeros(4, np.float32)
     define_accumulate(route)(x, total, device="route")
