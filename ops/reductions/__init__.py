@@ -34,7 +34,7 @@ def reduced(x: Spec, axis: Any, keepdims: Any) -> tuple[Shape, dict[str, Any]]:
     if axis is None or (x.ndim == 0 and is_integer(axis) and axis in (0, -1)):
         axes = tuple(range(x.ndim))
     else:
-        listed = axis if isinstance(axis, tuple) else (axis,)
+        listed = axis if isinstance(axis, tuple | list) else (axis,)
         axes = tuple(sorted({as_axis("axis", entry, x.shape) for entry in listed}))
         if len(axes) < len(listed):
             raise ValueError(f"axis {axis} names an axis twice")
