@@ -41,7 +41,8 @@ test-slow: $(VENV)/.with-test ## Test every kernel, huge arrays and a million ca
 	$(BIN)/python -m pytest -m slow $(ARGS)
 
 # The property tests hold every Numba kernel to the reference's bits.
-COMPILED_TESTS = $(BIN)/python $(PYTEST) tests/compiled tests/ops/test_agreement.py $(ARGS)
+COMPILED_TESTS = $(BIN)/python $(PYTEST) tests/compiled tests/model_kernels \
+	tests/ops/test_agreement.py $(ARGS)
 
 test-cpus: test-bounds test-generic test-avx2 test-portable ## Test the Numba back end with bounds checks, and as built for older CPUs
 
