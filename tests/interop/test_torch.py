@@ -160,7 +160,7 @@ def shrunk(nbytes):
 
 
 def wrapper():
-    return torch.Tensor._make_wrapper_subclass(Hollow, (8,), storage_offset=8, dtype=torch.float32)
+    return torch.Tensor._make_wrapper_subclass(Hollow, (8,), (1,), 8, dtype=torch.float32)
 
 
 @pytest.mark.parametrize(
