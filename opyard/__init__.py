@@ -29,6 +29,7 @@ from .registry import (
     Launch,
     Layout,
     MemoryStats,
+    Numerics,
     Operand,
     OpyardError,
     OutOfMemoryError,
@@ -79,6 +80,7 @@ from .registry import (
     to_host,
     trace,
     use_device,
+    use_kernel,
     use_stream,
 )
 
@@ -101,6 +103,7 @@ __all__ = [
     "LaunchError",
     "Layout",
     "MemoryStats",
+    "Numerics",
     "Operand",
     "OpyardError",
     "OutOfMemoryError",
@@ -160,6 +163,7 @@ __all__ = [
     "to_host",
     "trace",
     "use_device",
+    "use_kernel",
     "use_poison",
     "use_stream",
 ]

@@ -28,7 +28,7 @@ from .core.forks import delaying_forks
 from .core.spec import Array, Layout, Spec
 from .device.arrays import DeviceArray
 from .device.devices import Device, as_device, devices, failed_backends
-from .device.scope import current_device, set_device, use_device
+from .device.scope import current_device, set_device, use_device, use_kernel
 from .device.streams import (
     Event,
     Stream,
@@ -40,6 +40,7 @@ from .device.streams import (
 )
 from .kernel.backend import INTERFACE, Backend, Registration
 from .kernel.kernel import Kernel, Tolerance
+from .kernel.numerics import Numerics
 from .kernel.plugins import declare_backend, declare_host
 from .kernel.registration import kernels, register_backend, register_kernel
 from .kernel.runtime import Launch, MemoryStats, Operand, Runtime
@@ -81,6 +82,7 @@ __all__ = [
     "Launch",
     "Layout",
     "MemoryStats",
+    "Numerics",
     "Operand",
     "OpyardError",
     "OutOfMemoryError",
@@ -142,6 +144,7 @@ __all__ = [
     "to_host",
     "trace",
     "use_device",
+    "use_kernel",
     "use_stream",
     "wait_at_exit",
 ]

@@ -20,7 +20,7 @@ Fill: TypeAlias = Callable[..., object]
 
 def author_of(kernel: Kernel | None) -> str:
     """Whom an error names."""
-    return f"the {kernel.backend} kernel at {kernel.source}" if kernel else "its decomposition"
+    return f"the {kernel.label} kernel at {kernel.source}" if kernel else "its decomposition"
 
 
 def returns_results(call: Call, kernel: Kernel) -> bool:

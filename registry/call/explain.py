@@ -8,7 +8,8 @@ from ..core.errors import KernelNotFoundError
 from ..core.float_mode import default_float_mode
 from ..device import scope
 from ..device.devices import Device
-from ..kernel.backend import find_kernel, kernels_of, loaded, own_kernel
+from ..kernel.backend import find_kernels, kernels_of, loaded, own_kernel
+from ..kernel.kernel import Kernel
 from ..kernel.plugins import backend_names, host, is_built_in, load_failure
 from ..op import inference
 from ..op.catalog import schema_of
@@ -31,6 +32,11 @@ class Explanation:
         return self.selection.backend if self.selection.found else None
 
     @property
+    def kernel(self) -> Kernel | None:
+        """The kernel that would run the call; None if it would be decomposed, or would raise."""
+        return self.selection.kernel
+
+    @property
     def fallback(self) -> str | None:
         return self.selection.fallback
 
@@ -42,7 +48,7 @@ class Explanation:
         lines += [f"  not {each.candidate}: {each.reason}" for each in selection.refusals]
         verb = f"falls back to {selection.device}, and runs" if selection.fallback else "runs"
         if selection.kernel:
-            lines.append(f"  {verb} on {selection.backend} ({selection.kernel.source})")
+            lines.append(f"  {verb} on {selection.kernel.label} ({selection.kernel.source})")
         elif selection.parts is not None:
             lines.append(f"  {verb} as a decomposition into {', '.join(selection.parts)}")
         else:
@@ -74,10 +80,10 @@ def not_found(call: Call, device: Device, selection: Selection) -> KernelNotFoun
     """The key, what the back end does have, who has this key, and the fix."""
     op, full_name, dtype = call.schema.name, call.schema.full_name, dtype_name(call.dtype)
     backend = host.reference if device.backend == host.name else device.backend
-    offered = ", ".join(dtype_name(kernel.dtype) for kernel in kernels_of(backend, full_name))
-    having = [name for name in _loaded_backends() if find_kernel(full_name, name, call.dtype)]
+    offered = ", ".join({dtype_name(each.dtype): None for each in kernels_of(backend, full_name)})
+    having = [name for name in _loaded_backends() if find_kernels(full_name, name, call.dtype)]
     fix = f"register one with oy.register_kernel({op!r}, {backend!r}, [{dtype!r}])"
-    if own_kernel((full_name, backend, call.dtype)):
+    if own_kernel((full_name, backend, call.dtype, None)):
         fix = f"{fix.removesuffix(')')}, replace=True)"
     if select(call, Device(host.name), scope.NEUTRAL).found:
         way = f"device={host.name!r}" if device.is_host else "fallback='allow'"

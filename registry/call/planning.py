@@ -1,6 +1,7 @@
 """Builds the plan for a call: inference, selection, and then the options of the scope."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 from ..core import cache
@@ -89,12 +90,23 @@ def _converting(arguments: Arguments, plan: Plan) -> Plan:
 
 
 def _traced(call: Call, device: Device, selection: Selection, plan: Plan) -> Plan:
-    described = call.schema.name, device, selection.backend, call.dtype, (*call.inputs.values(),)
-    decomposed = selection.kernel is None
+    kernel = selection.kernel
+    new_record = partial(
+        CallRecord,
+        op=call.schema.name,
+        device=device,
+        backend=selection.backend,
+        dtype=call.dtype,
+        inputs=tuple(call.inputs.values()),
+        fallback=selection.fallback,
+        decomposed=kernel is None,
+        attrs=call.attrs,
+        variant=kernel.variant if kernel else None,
+        refusals=selection.refusals,
+    )
 
     def record_and_run(tensors: tuple[Any, ...], out: Any) -> Any:
-        record = CallRecord(*described, selection.fallback, decomposed, attrs=call.attrs)
-        with recording(record):
+        with recording(new_record()):
             return plan(tensors, out)
 
     return record_and_run

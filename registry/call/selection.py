@@ -3,15 +3,14 @@
 import warnings
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from ..core.dtypes import dtype_name
 from ..core.spec import Layout
 from ..device.devices import Device, as_device
 from ..device.scope import Scope, run_in
-from ..kernel.acceptance import reason_to_decline
-from ..kernel.backend import find_kernel, kernels_of
+from ..kernel.acceptance import Refusal, reason_to_decline
+from ..kernel.backend import find_kernels, kernels_of
 from ..kernel.kernel import Kernel
 from ..kernel.plugins import get_backend, host, load_failure
 from ..op.hooks import decompositions
@@ -25,14 +24,6 @@ _FINDING_PARTS = Scope(finding_parts=True)
 # It stands in for `infer` while a decomposition is tried out, and so learns of each call.
 OnPart: TypeAlias = Callable[[OpSchema, Sequence[Layout | None], Attrs], Call]
 _on_part: ContextVar[OnPart] = ContextVar("opyard parts", default=infer)
-
-
-@dataclass(frozen=True)
-class Refusal:
-    """A candidate that was passed over: a back end's name or "decomposition", and the reason."""
-
-    candidate: str
-    reason: str
 
 
 class Selection(NamedTuple):
@@ -78,10 +69,10 @@ def _select_on(call: Call, device: Device, settings: Scope, within: tuple[str, .
     on_default = device.backend == host.name
     for backend in host.backends if on_default else (device.backend,):
         optional = on_default and backend != host.reference
-        answer = (optional and _why_unusable(backend)) or _ask_backend(call, backend, settings)
-        if isinstance(answer, Kernel):
-            return Selection(device, kernel=answer, refusals=tuple(refusals))
-        refusals.append(Refusal(backend, answer))
+        if optional and (failure := _why_unusable(backend)):
+            refusals.append(Refusal(backend, failure))
+        elif kernel := _ask_backend(call, backend, settings, refusals):
+            return Selection(device, kernel=kernel, refusals=tuple(refusals))
     if call.schema.full_name in decompositions:
         parts = _find_parts(call, device, settings, within)
         if isinstance(parts, tuple):
@@ -99,19 +90,28 @@ def _why_unusable(backend: str) -> str | None:
     return str(failure)
 
 
-def _ask_backend(call: Call, backend: str, settings: Scope) -> Kernel | str:
-    """The back end's kernel if it takes the call, else the reason."""
-    schema, runtime = call.schema, get_backend(backend).runtime
-    kernel = find_kernel(schema.full_name, backend, call.dtype)
-    if kernel is None:
-        if kernels_of(backend, schema.full_name):
-            return f"{backend} has no kernel for {dtype_name(call.dtype)}"
-        return f"{backend} has no kernel for this op"
+def _ask_backend(
+    call: Call, backend: str, settings: Scope, refusals: list[Refusal]
+) -> Kernel | None:
+    """The back end's first kernel that takes the call. The reasons of the others are added."""
+    schema, runtime, dtype = call.schema, get_backend(backend).runtime, call.dtype
+    candidates = find_kernels(schema.full_name, backend, dtype)
+    if settings.kernel and settings.kernel[:3] == (schema.full_name, backend, dtype):
+        candidates = [kernel for kernel in candidates if kernel.key == settings.kernel]
     denied = settings.deny and not settings.deny.isdisjoint((schema.name, schema.full_name))
-    if denied and backend != host.reference:
-        return "the op is on the deny list"
-    takes_views = runtime is None or (kernel.views and runtime.takes_views)
-    return reason_to_decline(kernel, call if takes_views else call.made_contiguous()) or kernel
+    if not candidates:
+        lacking = dtype_name(dtype) if kernels_of(backend, schema.full_name) else "this op"
+        refusals.append(Refusal(backend, f"{backend} has no kernel for {lacking}"))
+    elif denied and backend != host.reference:
+        refusals.append(Refusal(backend, "the op is on the deny list"))
+        return None
+    for kernel in candidates:
+        takes_views = runtime is None or (kernel.views and runtime.takes_views)
+        reason = reason_to_decline(kernel, call if takes_views else call.made_contiguous())
+        if reason is None:
+            return kernel
+        refusals.append(Refusal(kernel.label, reason))
+    return None
 
 
 def report_part(schema: OpSchema, tensors: Sequence[Layout | None], attrs: Attrs) -> Call:

@@ -20,7 +20,7 @@ from ..tensor.interop import is_foreign
 from ..tensor.targets import share_a_byte
 from ..tensor.transfers import copy, download, to_host
 from .binding import author_of
-from .compare import compare, compare_call
+from .compare import Mismatch, compare, compare_call
 from .selection import Selection, select
 
 
@@ -31,6 +31,12 @@ def verified(call: Call, device: Device, selection: Selection, plan: Plan) -> Pl
     is_reference = selection.backend == host.reference
     has_reference = is_reference or select(call, reference, NEUTRAL).found
 
+    def failure(fault: str, inputs: list[Array], mismatch: Mismatch) -> VerificationError:
+        error = VerificationError(f"{subject} {fault}.\n  {mismatch}")
+        error.op, error.inputs, error.attrs = name, call.spread(inputs), call.attrs
+        error.device, error.kernel, error.mismatch = device, kernel, mismatch
+        return error
+
     def require_agreement(inputs: list[Array], result: Any) -> None:
         op = get_op(call.schema.full_name)
         actual = call.pack([to_host(each) for each in call.unpack(result)])
@@ -39,18 +45,16 @@ def verified(call: Call, device: Device, selection: Selection, plan: Plan) -> Pl
         tolerance = kernel.tolerance if kernel else None
         tensors = call.spread(inputs)
         if mismatch := compare_call(op, tensors, call.attrs, actual, expected, tolerance):
-            raise VerificationError(f"{subject} disagrees with {reference}.\n  {mismatch}")
+            raise failure(f"disagrees with {reference}", inputs, mismatch)
 
     def require_unchanged(tensors: Sequence[Any], before: list[Array], out: Any) -> None:
         targets = () if out is None else call.unpack(out)
         for label, x, values in zip(call.inputs, tensors, before, strict=True):
             if _is_written(x, targets) or (after := to_host(x)).tobytes() == values.tobytes():
                 continue
-            mismatch = compare(after, values, output=label) or f"{label}: the bits of a NaN."
+            mismatch = compare(after, values, output=label) or Mismatch(label, "a NaN has changed")
             copy(values, x)
-            raise VerificationError(
-                f"{subject} changed its input {label}, which has been restored.\n  {mismatch}"
-            )
+            raise failure(f"changed its input {label}, which has been restored", before, mismatch)
 
     def run_and_compare(tensors: tuple[Any, ...], out: Any) -> Any:
         if not has_reference:

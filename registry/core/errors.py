@@ -1,8 +1,9 @@
 """Errors and warnings, and the small helpers that word them."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from types import FrameType
+from typing import Any
 
 
 class OpyardError(Exception):
@@ -42,7 +43,22 @@ class KernelResultError(OpyardError, ValueError):
 
 
 class VerificationError(OpyardError, ArithmeticError):
-    """Under `verify=True`, a call's result disagrees with the reference's."""
+    """Under `verify=True`, a call's result disagrees with the reference's.
+
+    It carries the call: `inputs` are host copies from before it, one for each tensor parameter.
+    `kernel` is None for a decomposition, and `mismatch` says which elements are wrong.
+    """
+
+    op: str
+    inputs: Sequence[Any]
+    attrs: Mapping[str, Any]
+    device: Any
+    kernel: Any
+    mismatch: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A kernel need not pickle, so only the message crosses to another process.
+        return type(self), self.args
 
 
 class FallbackWarning(UserWarning):

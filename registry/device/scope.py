@@ -13,6 +13,7 @@ from typing import Any, Literal, get_args
 from ..core.cache import drop_plans
 from ..core.errors import OpyardError, nearest
 from ..core.functions import Function
+from ..kernel.kernel import Kernel, KernelKey
 from ..kernel.plugins import host
 from ..op.catalog import op_names, schemas_of
 from ..op.names import BUILT_IN_PREFIX
@@ -35,6 +36,8 @@ class Scope:
     traced: bool | None = None
     # This is set while a decomposition is run on placeholders.
     finding_parts: bool | None = None
+    # The only variant that calls with this op, back end and dtype may try.
+    kernel: KernelKey | None = None
 
     def over(self, outer: "Scope") -> "Scope":
         return _merged(self, outer)
@@ -88,6 +91,13 @@ def use_device(
     that are left out keep their enclosing values.
     """
     return _Using(_read_options(device, fallback, deny, verify))
+
+
+def use_kernel(kernel: Kernel) -> AbstractContextManager[Device]:
+    """Make a block's calls try this kernel, and no other variant for its op, back end and dtype."""
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"use_kernel takes one of the results of oy.kernels, not {kernel!r}")
+    return _Using(interned_scope(kernel=kernel.key))
 
 
 class _Using(ContextDecorator):

@@ -1,6 +1,7 @@
 """Whether a kernel takes a call, and if not, why."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,14 @@ from ..op.inference import Call, infer
 from ..op.schema import REQUIRED, Attrs
 from .kernel import Kernel
 from .signature import bind, read_supports
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A candidate that was passed over: a kernel's label or "decomposition", and the reason."""
+
+    candidate: str
+    reason: str
 
 
 def reason_to_decline(kernel: Kernel, call: Call) -> str | None:

@@ -14,6 +14,7 @@ from ..core.forks import delaying_forks
 from ..core.functions import Function
 from ..op.catalog import schemas_of
 from .kernel import Kernel, KernelKey, KernelOptions, make_kernels
+from .numerics import Numerics
 from .runtime import Runtime
 
 # Raised whenever Backend or Runtime changes in a way that existing plug-ins can't follow.
@@ -23,8 +24,8 @@ NAME_PATTERN = "[a-z][a-z0-9_-]*"
 loaded: dict[str, "Backend"] = {}
 # Each key holds a stack, so that undoing a replacement uncovers what it replaced.
 _stacks: dict[KernelKey, tuple[Kernel, ...]] = {}
-# The dtypes that each op has ever had a kernel for, so that listing them needs no scan of all keys.
-_dtypes_by_op: dict[str, dict[DType, None]] = {}
+# The dtypes and variants that each op has ever had, so that finding them needs no scan of all keys.
+_known: dict[str, dict[DType, tuple[str | None, ...]]] = {}
 _lock = threading.RLock()
 
 
@@ -51,6 +52,7 @@ class Backend:
 
     Without a `runtime`, its kernels work on host memory. `inherits` names a back end whose
     kernels it starts from, less the ops in `exclude`, and whose runtime it uses if it has none.
+    `numerics` holds for each kernel that declares none of its own.
     `interface` is the version of this interface that it was written for.
     """
 
@@ -61,12 +63,15 @@ class Backend:
         runtime: Runtime | None = None,
         inherits: str | None = None,
         exclude: Iterable[Any] = (),
+        numerics: Numerics | None = None,
         interface: int = INTERFACE,
     ) -> None:
         self.name = backend_name(name)
         if isinstance(runtime, type) or not (runtime is None or hasattr(runtime, "device_count")):
             raise TypeError(f"runtime must be an instance of an opyard.Runtime, not {runtime!r}")
-        self.runtime = runtime
+        if not isinstance(numerics, Numerics | None):
+            raise TypeError(f"numerics must be an opyard.Numerics, not {numerics!r}")
+        self.runtime, self.numerics = runtime, numerics
         self.inherits = None if inherits is None else backend_name(inherits)
         self.exclude = frozenset(schema.full_name for schema in schemas_of(exclude))
         self.interface = interface
@@ -79,10 +84,17 @@ class Backend:
         """A decorator that declares a kernel, with the options of `register_kernel`."""
 
         def declare(function: Function) -> Function:
-            self._declare(make_kernels(op, self.name, dtypes, function, **options))
+            self._declare(self.make_kernels(op, dtypes, function, **options))
             return function
 
         return declare
+
+    def make_kernels(
+        self, op: Any, dtypes: Any, function: Any, **options: Unpack[KernelOptions]
+    ) -> list[Kernel]:
+        """The records of a kernel of this back end, which are not yet in the table."""
+        options["numerics"] = options.get("numerics") or self.numerics
+        return make_kernels(op, self.name, dtypes, function, **options)
 
     @changes_table
     def _declare(self, kernels: Sequence[Kernel]) -> None:
@@ -128,22 +140,30 @@ def own_kernel(key: KernelKey) -> Kernel | None:
     return stack[-1] if stack else None
 
 
-def find_kernel(full_name: str, backend: str, dtype: DType) -> Kernel | None:
-    """A back end's own kernel for an op and a dtype, else the one that it inherits."""
-    if kernel := own_kernel((full_name, backend, dtype)):
-        return kernel
-    child = loaded.get(backend)
-    if child is None or child.inherits is None or full_name in child.exclude:
-        return None
-    inherited = find_kernel(full_name, child.inherits, dtype)
-    return inherited and replace(inherited, backend=backend)
+def find_kernels(full_name: str, backend: str, dtype: DType) -> list[Kernel]:
+    """A back end's kernels for an op and a dtype, in the order in which they are tried.
+
+    It inherits its parent's unless it has an unnamed kernel of its own.
+    """
+    variants = _known.get(full_name, {}).get(dtype, ())
+    own = [kernel for name in variants if (kernel := own_kernel((full_name, backend, dtype, name)))]
+    if len(own) > 1:
+        own.sort(key=lambda kernel: (-kernel.priority, kernel.variant is None, kernel.number))
+    child, names = loaded.get(backend), [kernel.variant for kernel in own]
+    if None in names or child is None or child.inherits is None or full_name in child.exclude:
+        return own
+    return own + [
+        replace(kernel, backend=backend, numerics=kernel.numerics or child.numerics)
+        for kernel in find_kernels(full_name, child.inherits, dtype)
+        if kernel.variant not in names
+    ]
 
 
 def kernels_of(backend: str, full_name: str | None = None) -> list[Kernel]:
     """Everything that a loaded back end has or inherits, for one op or for all."""
-    names = list(_dtypes_by_op) if full_name is None else [full_name]
-    keys = [(name, dtype) for name in names for dtype in list(_dtypes_by_op.get(name, ()))]
-    return [kernel for name, dtype in keys if (kernel := find_kernel(name, backend, dtype))]
+    names = list(_known) if full_name is None else [full_name]
+    keys = [(name, dtype) for name in names for dtype in list(_known.get(name, ()))]
+    return [kernel for name, dtype in keys for kernel in find_kernels(name, backend, dtype)]
 
 
 def all_kernels(wanted: Callable[[Kernel], bool]) -> list[Kernel]:
@@ -157,7 +177,9 @@ def add_kernels(kernels: Sequence[Kernel], *, over_others: bool = False) -> Regi
     if not over_others:
         refuse_duplicates(kernels)
     for kernel in kernels:
-        _dtypes_by_op.setdefault(kernel.full_op_name, {})[kernel.dtype] = None
+        by_dtype = _known.setdefault(kernel.full_op_name, {})
+        if kernel.variant not in (variants := by_dtype.get(kernel.dtype, ())):
+            by_dtype[kernel.dtype] = (*variants, kernel.variant)
         _stacks[kernel.key] = (*_stacks.get(kernel.key, ()), kernel)
     return Registration(lambda: remove_kernels(kernels))
 
@@ -201,6 +223,6 @@ def refuse_duplicates(kernels: Sequence[Kernel], ignoring: Sequence[Kernel] = ()
         if first and first not in ignoring:
             raise DuplicateKernelError(
                 f"{first} is defined at {first.source} and again at {kernel.source}. "
-                "Pass replace=True if the second should win."
+                "Pass replace=True if the second should win, or variant= if both should be tried."
             )
         seen[kernel.key] = kernel

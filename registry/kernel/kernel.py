@@ -1,6 +1,8 @@
 """The record of one kernel, read from its function and the options it is registered with."""
 
 import inspect
+import itertools
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypedDict, Unpack
@@ -12,10 +14,11 @@ from ..core.spec import Spec
 from ..op.catalog import schema_of
 from ..op.names import shortest_name
 from ..op.schema import OpSchema, Tensor
+from .numerics import Numerics
 from .signature import KernelSignature, read_signature, read_supports
 
-# The op's full name, the back end and the dtype.
-KernelKey: TypeAlias = tuple[str, str, DType]
+# The op's full name, the back end, the dtype and the variant.
+KernelKey: TypeAlias = tuple[str, str, DType, str | None]
 
 
 @dataclass(frozen=True)
@@ -33,11 +36,20 @@ class KernelOptions(TypedDict, total=False):
     supports: Callable[..., str | None] | None
     staged: bool
     views: bool
+    variant: str | None
+    priority: int
+    numerics: Numerics | None
     tolerance: Tolerance | None
     expected_failure: str | None
 
 
-_OPTION_TYPES: dict[str, type] = {"limits": Mapping, "tolerance": Tolerance}
+_VARIANT_NAME = re.compile(r"[\w.-]+", re.ASCII)
+_OPTION_TYPES: dict[str, type] = {
+    "limits": Mapping,
+    "numerics": Numerics,
+    "tolerance": Tolerance,
+    "variant": str,
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,8 +65,13 @@ class Kernel:
     supports: Callable[..., str | None] | None = None
     staged: bool = False
     views: bool = False
+    variant: str | None = None
+    priority: int = 0
+    numerics: Numerics | None = None
     tolerance: Tolerance | None = None
     expected_failure: str | None = None
+    # Kernels are numbered as they are made, to order variants of equal priority.
+    number: int = field(default_factory=itertools.count().__next__)
 
     @property
     def op(self) -> str:
@@ -63,7 +80,12 @@ class Kernel:
 
     @property
     def key(self) -> KernelKey:
-        return self.full_op_name, self.backend, self.dtype
+        return self.full_op_name, self.backend, self.dtype, self.variant
+
+    @property
+    def label(self) -> str:
+        """The back end's name, followed by the variant's if there is one."""
+        return self.backend if self.variant is None else f"{self.backend}/{self.variant}"
 
     @property
     def source(self) -> str:
@@ -71,7 +93,7 @@ class Kernel:
         return source_of(self.function)
 
     def __repr__(self) -> str:
-        return f"Kernel({self.op}, {self.backend}, {dtype_name(self.dtype)})"
+        return f"Kernel({self.op}, {self.label}, {dtype_name(self.dtype)})"
 
 
 def make_kernels(
@@ -90,6 +112,12 @@ def make_kernels(
     for name, kind in _OPTION_TYPES.items():
         if not isinstance(value := options.get(name), kind | None):
             raise TypeError(f"{schema.name}: {name} must be a {kind.__name__}, not {value!r}")
+    if type(priority := options.get("priority", 0)) is not int:
+        raise TypeError(f"{schema.name}: priority must be an integer, not {priority!r}")
+    if (variant := options.get("variant")) is not None and not _VARIANT_NAME.fullmatch(variant):
+        raise RegistrationError(
+            f"{schema.name}: {variant!r} can't name a variant: use letters, digits, _, - and ."
+        )
     limits = options.get("limits") or {}
     options["limits"] = {
         name: _read_limit(schema, signature, name, limits[name]) for name in limits

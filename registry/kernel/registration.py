@@ -25,7 +25,8 @@ from .backend import (
     remove_backend,
     remove_kernels,
 )
-from .kernel import Kernel, KernelOptions, make_kernels
+from .kernel import Kernel, KernelOptions
+from .numerics import Numerics
 from .plugins import (
     backend_names,
     check_backend_object,
@@ -78,13 +79,16 @@ def register_kernel(
     - A `staged` kernel gets Layouts and Specs once per plan, and returns the function that does
       the work, which takes the tensors that are present and then the outputs.
     - With `views`, a kernel on a runtime that takes views gets them as they are, not as copies.
+    - `variant` names one of several kernels for a key. They are tried by falling `priority`, and
+      then named ones in the order of their registration, before the unnamed one.
+    - `numerics` declares how the hardware's arithmetic departs from the reference's.
     - `tolerance` and `expected_failure` tell the conformance kit what to excuse.
     - `replace` covers a kernel that has the same key, until this one is undone.
     """
     op, target = get_op(op), _kernel_backend(backend)
 
     def register(function: Callable[..., Any]) -> Registration:
-        new = make_kernels(op, target, dtypes, function, **options)
+        new = target.make_kernels(op, dtypes, function, **options)
         return _add_own_kernels(new, user_frame()[0].f_code, replace)
 
     def decorate(function: Function) -> Function:
@@ -106,11 +110,11 @@ def _add_own_kernels(new: list[Kernel], site: CodeType, replace: bool) -> Regist
     return registration
 
 
-def _kernel_backend(text: str) -> str:
+def _kernel_backend(text: str) -> Backend:
     name = backend_name(text)
     if name == host.name:
         raise DeviceError(f"{name!r} is a device; its back ends are {' and '.join(host.backends)}")
-    return get_backend(name).name
+    return get_backend(name)
 
 
 def _is_earlier_run(old: Kernel, function: Any, site: CodeType) -> bool:
@@ -130,6 +134,7 @@ def register_backend(
     runtime: Runtime | None = None,
     inherits: str | None = None,
     exclude: Iterable[Any] = (),
+    numerics: Numerics | None = None,
     replace: bool = False,
 ) -> Registration:
     """Add a back end to this process, as a `Backend` or by that class's arguments.
@@ -137,9 +142,11 @@ def register_backend(
     `replace` withdraws a back end of the same name first, with its kernels.
     """
     if not isinstance(backend, Backend):
-        backend = Backend(backend, runtime=runtime, inherits=inherits, exclude=exclude)
-    elif runtime or inherits or exclude:
-        raise TypeError("A Backend object has its own runtime, inherits and exclude")
+        backend = Backend(
+            backend, runtime=runtime, inherits=inherits, exclude=exclude, numerics=numerics
+        )
+    elif runtime or inherits or exclude or numerics:
+        raise TypeError("A Backend object has its own runtime, inherits, exclude and numerics")
     if backend.name in (host.name, *host.backends):
         raise RegistrationError(f"The name {backend.name!r} belongs to the host")
     if backend.name in backend_names() and not replace:

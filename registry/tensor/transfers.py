@@ -14,7 +14,7 @@ from ..device.contexts import Context, context_of
 from ..device.scope import Scope, device_or_current, run_in
 from ..device.streams import stream_for_work
 from ..device.unfinished import hold_until_copied, note_wait
-from ..kernel.backend import find_kernel
+from ..kernel.backend import find_kernels
 from ..op.hooks import view_ops
 from ..trace.tracing import begin_copy, end_copy
 from .allocation import allocator
@@ -106,7 +106,7 @@ def download(array: DeviceArray, wait: bool = True) -> Array:
 def _download_view(view: DeviceArray, wait: bool) -> Array:
     """Pick a view's elements out on the device if it can do that, and else on the host."""
     context = view.allocation.context
-    has_kernel = find_kernel(view_ops.read, context.device.backend, view.dtype) is not None
+    has_kernel = bool(find_kernels(view_ops.read, context.device.backend, view.dtype))
     if context.runtime.takes_views or has_kernel or view.size == 0:
         with suppress(KernelNotFoundError):  # The kernel has declined this view.
             return download(run_in(_NO_FALLBACK, whole_copy, view), wait)

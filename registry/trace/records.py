@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from ..core.dtypes import DType
 from ..core.spec import Spec
 from ..device.devices import Device
+from ..kernel.acceptance import Refusal
 from ..op.schema import Attrs
 
 
@@ -37,6 +38,8 @@ class CallRecord(Span):
     depth: int = 0
     bytes_copied: int = 0
     attrs: Attrs = field(default_factory=dict)
+    variant: str | None = None
+    refusals: tuple[Refusal, ...] = ()
 
 
 @dataclass
