@@ -16,6 +16,7 @@ from ..codegen.values import (
     Value,
     all_lanes,
     constant,
+    integer,
     is_finite,
     lane_numbers,
     minimum,
@@ -25,7 +26,7 @@ from ..codegen.values import (
 from ..codegen.values import width as width_of
 from ..formats.stored import Stored
 from .interleaving import each_piece
-from .measures import Measure
+from .measures import Measure, Peak
 from .rows import Rows
 from .tile_size import NARROW_BLOCK
 from .tiles import Tile, ceiling
@@ -153,24 +154,27 @@ def _measure_wide(
     """Wider blocks. Each is first condensed to one vector, and several are finished together."""
     kind = measure.kind(x.part.dtype)
     lanes = _partial_lanes(kind, width)
+    at_once = 8 if width_of(kind) == 64 else FLOAT32_LANES
+    step = at_once * (2 if kind == I16 else 1)
+    starts, done = range(0, at_once * lanes, step), constant(0)
+
+    if width == lanes and isinstance(measure, Peak):
+        # Such blocks are one vector already, so a single row of them needs no scratch.
+        done = where(tile.rows.equals(1), tile.columns // width & -at_once, 0)
+        with for_range(0, done, at_once) as at:
+            vectors = [measure.total([x.load(at * width + k, step)]) for k in starts]
+            measured.store(at, _finish(measure, vectors))
+
     partials = scratch(kind, tiling.most_blocks, lanes)
     with for_range(0, tile.bands) as band:
         first_row, slots = band * tiling.block_rows, partials.at(band * tile.blocks * lanes)
         rows = minimum(tiling.block_rows, tile.rows - first_row)
         with for_range(0, rows, tiling.fold) as row:
             length = minimum(tiling.fold, rows - row) * tile.columns
-            _condense_run(
-                _Run(measure, x.row(first_row + row), length, lanes, tiling.interleaves),
-                width,
-                slots,
-                row,
-            )
-
-    at_once = 8 if width_of(kind) == 64 else FLOAT32_LANES
-    with for_range(0, tile.bands * tile.blocks, at_once) as at:
-        step = at_once * (2 if kind == I16 else 1)
-        vectors = [partials.load(at * lanes + k, step) for k in range(0, at_once * lanes, step)]
-        measured.store(at, _finish(measure, vectors))
+            run = _Run(measure, x.row(first_row + row), length, lanes, tiling.interleaves)
+            _condense_run(run, width, slots, done, row.equals(0))
+    with for_range(done, tile.bands * tile.blocks, at_once) as at:
+        measured.store(at, _finish(measure, [partials.load(at * lanes + k, step) for k in starts]))
 
 
 def _partial_lanes(kind: Kind, width: Index) -> int:
@@ -188,19 +192,19 @@ class _Run:
     interleaves: Value
 
 
-def _condense_run(run: _Run, width: Index, slots: Memory, row: Value) -> None:
+def _condense_run(run: _Run, width: Index, slots: Memory, first: Value, is_top: Value) -> None:
+    """Add each block from the `first` on to its slot. The top row of a band starts the slots."""
+    kept_bits = where(is_top, 0, -1).to(integer(width_of(slots.kind)))
+
     def condense(block: Value, count: Index) -> None:
-        at = block * run.lanes
+        earlier = (slots.load(block * run.lanes, run.lanes).bits & kept_bits).view(slots.kind)
         parts = _condense(run, block * width, count).split(run.lanes)
-        partial = Variable(pairwise(run.measure.combine, parts))
-        with if_then(row > 0):
-            partial.set(run.measure.combine(partial.get(), slots.load(at, run.lanes)))
-        slots.store(at, partial.get())
+        slots.store(block * run.lanes, pairwise(run.measure.combine, [earlier, *parts]))
 
     known = constant(0)
     if isinstance(width, int):
         known = run.length // width
-        with for_range(0, known) as block:
+        with for_range(first, known) as block:
             condense(block, width)
     with for_range(known, ceiling(run.length, width)) as block:
         condense(block, minimum(run.length - block * width, width))

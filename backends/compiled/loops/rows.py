@@ -102,7 +102,8 @@ class Window:
         columns = tile.columns >> 1 if direct.part.packed else tile.columns
         held = origin.address.equals(self._held_address.get())
         held &= (tile.rows <= self._held_rows.get()) & (columns <= self._held_columns.get())
-        with if_then(gathers & ~held):
+        # The call overwrites every vector register. Calling it rare keeps constants in them.
+        with if_then(gathers & ~held, likely=False):
             request = Request(
                 origin.address,
                 access.row_stride,

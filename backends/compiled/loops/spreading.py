@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from ..codegen.control import WIDE, for_range, if_then
 from ..codegen.memory import Memory, choose, scratch
-from ..codegen.values import I1, Order, Value, constant
+from ..codegen.values import FLOAT32_LANES, I1, Order, Value, constant, join
 from ..formats.stored import best_order
 from .factoring import Factors
 from .operands import Part, Role
@@ -39,6 +39,13 @@ class RunFactors:
             pairs = self.reordered.items()
             return {name: replace(x.load(at, lanes), order=order) for name, x in pairs}
         first, count = at // self.span, -(-lanes // self.span)
+        if count > 1 and self.span >= (2 if order else 1) * FLOAT32_LANES:
+            # Each register then holds one factor, which a load can repeat without a shuffle.
+            def by_register(entries: Memory) -> Value:
+                parts = [entries.load(first + k).repeat(self.span) for k in range(count)]
+                return replace(join(parts), order=order)
+
+            return {name: by_register(x) for name, x in self.entries.items()}
         existing = None if left is None or count == 1 else ceiling(left, self.span)
         loaded = {name: x.load_first(first, count, existing) for name, x in self.entries.items()}
         return {name: value.repeat(lanes, order) for name, value in loaded.items()}

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import Generic, NamedTuple, TypeVar
 
 from ....ops.layout import block_count, fitted_block_size
+from ..codegen.cpu import CPU
 from .operands import Grid, Role
 from .placement import SHORT_RUN, WORTH_COMPILING_FOR, Placed
 from .tile_size import COMPILED_WIDTHS, NARROW_BLOCK, most_blocks, tile_shape
@@ -18,11 +19,15 @@ NARROW_ROW = 128
 ROWS_FOLDED = 32
 _LONG_RUN = 1024
 _RUNS_TO_PAY = 32
-# Bytes read and written, from which a job is taken not to fit in the last-level cache.
+# The sizes below were measured on Zen 3 and on Zen 5. The second is slower over several streams
+# than over one, and gains more from storing past the cache.
+_IS_LIKE_ZEN5 = CPU.has_avx512 and CPU.has("sse4a")
+# A job that reads and writes this many bytes is taken not to fit in the last-level cache.
 _PAST_THE_CACHE = 40 << 20
+_INTERLEAVED_FROM = math.inf if _IS_LIKE_ZEN5 else _PAST_THE_CACHE
 # Storing past the cache pays if the sources need all of it, or if little of the result could stay.
 _CACHE_FILLING_SOURCES = 32 << 20
-_FAR_PAST_THE_CACHE = 100 << 20
+_STREAMED_FROM = _PAST_THE_CACHE if _IS_LIKE_ZEN5 else 100 << 20
 
 
 class Walk(Enum):
@@ -120,8 +125,8 @@ def cut(
         fold=fold,
         flat=int(flat),
         dense_blocks=int(dense_blocks),
-        interleaves=int(traffic >= _PAST_THE_CACHE and is_one_stream and not rereads),
-        streams=int(read >= _CACHE_FILLING_SOURCES or traffic >= _FAR_PAST_THE_CACHE),
+        interleaves=int(traffic >= _INTERLEAVED_FROM and is_one_stream and not rereads),
+        streams=int(read >= _CACHE_FILLING_SOURCES or traffic >= _STREAMED_FROM),
         most_blocks=tile_bands * blocks,
         longest_run=longest_run if width.walk is Walk.SPREAD else 0,
     )
