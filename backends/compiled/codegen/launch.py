@@ -21,12 +21,15 @@ Run = Callable[..., object]
 
 # Below this many elements, a second thread costs more than it saves.
 _LEAST_SHARED_JOB = 1 << 15
+_LARGE_JOB = 1 << 20
 _LEAST_CHUNK = 1 << 14
 _CHUNKS_PER_LAUNCH = 128
 # Python notices Ctrl-C only between launches.
 _LONGEST_LAUNCH = 1 << 28
+_HEADER_WORDS = len(Header)
 
 _pool = allocate_static(POOL_WORDS)
+_POOL_ADDRESS = ctypes.addressof(_pool)
 
 
 def launcher(loop: Program, parameters: Sequence[int], tasks: int, elements: int) -> Run:
@@ -38,12 +41,16 @@ def launcher(loop: Program, parameters: Sequence[int], tasks: int, elements: int
     chunk, pool = tasks, 0
     if tasks and elements >= _LEAST_SHARED_JOB:
         chunk_elements = max(_LEAST_CHUNK, min(elements, _LONGEST_LAUNCH) // _CHUNKS_PER_LAUNCH)
-        chunk, pool = block_count(chunk_elements * tasks, elements), _pool_address()
+        chunk, pool = block_count(chunk_elements * tasks, elements), _POOL_ADDRESS
+        # Asking the system for its CPUs takes microseconds, so only a large job asks again.
+        if not _pool[Pool.WORKER_LOOP] or elements >= _LARGE_JOB:
+            _follow_thread_count()
+            _pool[Pool.WORKER_LOOP] = address_of(Worker())
     address, bind = address_of(loop), _bind_launcher()
+    layout = f"{_HEADER_WORDS + len(parameters)}q"
 
     def launch(first: int, count: int) -> Run:
-        header = (address, first, count, chunk, pool, id(None))
-        return bind(struct.pack(f"{len(header) + len(parameters)}q", *header, *parameters))
+        return bind(struct.pack(layout, address, first, count, chunk, pool, id(None), *parameters))
 
     if not pool or elements <= _LONGEST_LAUNCH:
         return launch(0, tasks)
@@ -55,6 +62,11 @@ def launcher(loop: Program, parameters: Sequence[int], tasks: int, elements: int
             launch(first, min(step, tasks - first))(*arrays)
 
     return launch_in_turns
+
+
+def float_words(*numbers: float) -> tuple[int, ...]:
+    """Floats as parameters of a launch, which the compiled code views as float64."""
+    return struct.unpack(f"{len(numbers)}q", struct.pack(f"{len(numbers)}d", *numbers))
 
 
 @dataclass(frozen=True)
@@ -73,13 +85,6 @@ class Launcher:
 @cache
 def _bind_launcher() -> Callable[[bytes], Run]:
     return built_in_function(Launcher())
-
-
-def _pool_address() -> int:
-    if not _pool[Pool.WORKER_LOOP]:
-        _pool[Pool.WORKER_LOOP] = address_of(Worker())
-    _follow_thread_count()
-    return ctypes.addressof(_pool)
 
 
 def _follow_thread_count() -> None:

@@ -10,8 +10,8 @@ from dataclasses import replace
 from .control import WIDE
 from .cpu import CPU
 from .values import (
-    FLOAT32_LANES,
     F32,
+    FLOAT32_LANES,
     I8,
     I16,
     I32,

@@ -6,7 +6,7 @@ from ....ops.layout import Shape, split_shape
 from ....registry import Layout, Spec
 from ..codegen.launch import Run
 from ..loops import Grid, GridOperand, Recipe, per_block, source, target, tiled, unblocked_grid
-from ..loops.strides import merged_shape, strides_as
+from ..loops.strides import merged_axes, strides_as
 
 _LONG_CHANNEL = 256
 
@@ -16,8 +16,10 @@ def along_axis(x: Layout, shape: Shape, axis: int, block_size: int) -> Grid:
     outer, length, inner = split_shape(shape, axis)
     if inner != 1:
         return Grid(outer, length, inner, block_size, 1)
-    rows = [1, *merged_shape(shape[:axis], [x])][-1]
-    return Grid(outer // max(rows, 1), rows, length, 1, block_size)
+    rows = outer
+    if not x.contiguous:
+        rows = [(1,), *merged_axes(shape[:axis], [x.strides[:axis]])][-1][0]
+    return Grid(outer // (rows or 1), rows, length, 1, block_size)
 
 
 def per_block_if_given(
@@ -50,6 +52,7 @@ def with_given_scales(
 def _by_channel(x: Layout, axis: int) -> tuple[Grid, Shape]:
     outer, channels, inner = split_shape(x.shape, axis)
     # With short channels side by side in a row, all rows share one set of factors.
-    if inner < _LONG_CHANNEL and outer > 1 and strides_as(x, (outer, channels * inner)):
+    is_short = inner < _LONG_CHANNEL and outer > 1
+    if is_short and (x.contiguous or strides_as(x, (outer, channels * inner))):
         return Grid(1, outer, channels * inner, outer, max(inner, 1)), (1, 1, channels)
     return Grid(outer, channels, inner, 1, max(inner, 1)), (1, channels, 1)

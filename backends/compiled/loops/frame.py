@@ -1,11 +1,12 @@
-"""The words that pass from a plan to the compiled loop, and the operands as that loop sees them."""
+"""The words that pass from a plan to the compiled loop, and the operands as that loop sees them.
+
+The words are a `Tiling`, an `Access` for each operand, and the bits of each float64 constant.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Generic, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from ....registry import DType
 from ..codegen.function import in_prologue
@@ -14,21 +15,21 @@ from ..codegen.pool import Header
 from ..codegen.values import F64, Value
 from ..formats.stored import storage_kind
 from .operands import Part, Role
-from .tiling import Tiling, Word
+from .tiling import Tiling
 
 
-class Access(NamedTuple, Generic[Word]):
+class Access(NamedTuple):
     """How to reach an operand. All are in bytes, but for `gather`."""
 
-    batch_stride: Word
-    row_stride: Word
-    column_stride: Word
-    low: Word  # the array's extent, for bounds checks
-    high: Word
-    gather: Word  # the function that fills its window; 0 if it is read in place
-    window_size: Word
-    window_pitch: Word
-    ahead: Word  # how far to prefetch
+    batch_stride: Value
+    row_stride: Value
+    column_stride: Value
+    low: Value  # the array's extent, for bounds checks
+    high: Value
+    gather: Value  # the function that fills its window; 0 if it is read in place
+    window_size: Value
+    window_pitch: Value
+    ahead: Value  # how far to prefetch
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class BoundOperand:
 
     part: Part
     memory: Memory
-    access: Access[Value]
+    access: Access
 
     def corner(self, batch: Value, row: Value, column: Value) -> Memory:
         steps = zip((batch, row, column), self.access[:3], strict=True)
@@ -57,13 +58,6 @@ class Frame:
 
     def with_role(self, *roles: Role) -> list[BoundOperand]:
         return [operand for operand in self.operands.values() if operand.part.role in roles]
-
-
-def write_frame(
-    tiling: Tiling[int], accesses: Sequence[Access[int]], constants: Sequence[float]
-) -> list[int]:
-    as_words = np.array(constants, np.float64).view(np.int64).tolist()
-    return [*tiling, *(each for access in accesses for each in access), *as_words]
 
 
 def read_frame(job: Value, parts: Sequence[Part], constants: Sequence[str]) -> Frame:

@@ -1,7 +1,7 @@
 """The compiled function: every tile of some tasks, through a recipe's steps."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..codegen.control import for_range, if_then
 from ..codegen.memory import fence, large_scratch
@@ -17,8 +17,7 @@ from .tiles import Tile, for_tiles_of
 from .tiling import Width
 
 
-@dataclass(frozen=True)
-class Loop:
+class Loop(NamedTuple):
     """Everything that is fixed at compile time. Shapes and strides are not."""
 
     recipe: Recipe

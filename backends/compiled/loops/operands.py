@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ....ops.layout import Shape, block_scale_shape
 from ....registry import DType, Layout, Spec
-from .strides import merged_shape
+from .strides import merged_axes
 
 
 class Grid(NamedTuple):
@@ -32,7 +32,7 @@ class Grid(NamedTuple):
 
     @property
     def block_shape(self) -> Shape:
-        return block_scale_shape(self.shape, self.block_rows, self.block_columns, self.groups)
+        return block_scale_shape(self[:3], self.block_rows, self.block_columns, self.groups)
 
     def unblocked(self) -> "Grid":
         """The same elements, with one block to a batch."""
@@ -44,11 +44,14 @@ ONE_BLOCK = Grid(1, 1, 1, 1, 1)
 
 def unblocked_grid(shape: Shape, layouts: Sequence[Layout]) -> Grid:
     """The grid for elements that all get the same treatment, with rows as long as can be."""
-    *batches, rows, columns = [1, 1, *merged_shape(shape, layouts)]
-    return Grid(math.prod(batches), rows, columns, 1, 1).unblocked()
+    sizes = [math.prod(shape)]
+    if not all(layout.contiguous for layout in layouts):
+        sizes = [axis[0] for axis in merged_axes(shape, [layout.strides for layout in layouts])]
+    *batches, rows, columns = [1, 1, *sizes]
+    return Grid(math.prod(batches), rows, columns, rows or 1, columns or 1)
 
 
-class Role(Enum):
+class Role(IntEnum):
     SOURCE = auto()
     ROW_VALUE = auto()  # a source that is the same all along each row
     TARGET = auto()
@@ -58,8 +61,7 @@ class Role(Enum):
     GROUP_ENDS = auto()
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     """What the compiled code knows of an operand.
 
     `packed` elements lie two to a byte. `shared_by` blocks in a row read the same entry. A
@@ -74,23 +76,30 @@ class Part:
     sparse: bool = False
 
 
+# Every plan needs a few parts, and finding one is quicker than making it.
+_part = cache(Part)
+
+
 class GridOperand(NamedTuple):
-    """An array's part and layout. `shape` is what to see it as, if not what its role implies."""
+    """An array's part and layout. A Spec stands for a contiguous layout.
+
+    `shape` is what to see the array as, if that is not what its role implies.
+    """
 
     part: Part
-    layout: Layout
+    layout: Spec
     shape: Shape | None = None
 
 
 def source(name: str, layout: Layout, packed: DType | None = None) -> GridOperand:
     """An input with an element for each of the grid's. `packed` is the dtype in its nibbles."""
     dtype = layout.dtype if packed is None else packed
-    return GridOperand(Part(name, Role.SOURCE, dtype, packed is not None), layout)
+    return GridOperand(_part(name, Role.SOURCE, dtype, packed is not None), layout)
 
 
 def target(spec: Spec, *, packed: bool = False) -> GridOperand:
     """The contiguous output with an element for each of the grid's."""
-    return GridOperand(Part("out", Role.TARGET, spec.dtype, packed), Layout(spec.shape, spec.dtype))
+    return GridOperand(_part("out", Role.TARGET, spec.dtype, packed), spec)
 
 
 def per_block(
@@ -98,16 +107,18 @@ def per_block(
 ) -> GridOperand:
     """An input with an entry for each block. A `shape` of 1 on an axis broadcasts."""
     if layout.size == 1:
-        return GridOperand(Part(name, Role.SINGLE, layout.dtype), layout, (1, 1, 1))
-    return GridOperand(Part(name, Role.PER_BLOCK, layout.dtype, shared_by=shared_by), layout, shape)
+        return GridOperand(_part(name, Role.SINGLE, layout.dtype), layout, (1, 1, 1))
+    return GridOperand(
+        _part(name, Role.PER_BLOCK, layout.dtype, shared_by=shared_by), layout, shape
+    )
 
 
 def block_result(name: str, spec: Spec) -> GridOperand:
     """A contiguous output with an entry for each block."""
-    return GridOperand(Part(name, Role.BLOCK_RESULT, spec.dtype), Layout(spec.shape, spec.dtype))
+    return GridOperand(_part(name, Role.BLOCK_RESULT, spec.dtype), spec)
 
 
 def group_ends(groups: int) -> GridOperand:
     """The row at which each group ends, as contiguous int64."""
     layout = Layout((groups,), np.int64)
-    return GridOperand(Part("group_ends", Role.GROUP_ENDS, layout.dtype), layout, (1, 1, groups))
+    return GridOperand(_part("group_ends", Role.GROUP_ENDS, layout.dtype), layout, (1, 1, groups))

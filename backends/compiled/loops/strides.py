@@ -1,4 +1,4 @@
-"""Seeing an array under another shape without moving it."""
+"""Arithmetic on strides, to see an array under another shape without moving it."""
 
 from collections.abc import Sequence
 
@@ -8,39 +8,49 @@ from numpy.lib.stride_tricks import as_strided
 from ....ops.layout import Shape
 from ....registry import Array, Layout
 
-_NOTHING = np.empty(1, np.uint8)
-
 
 def strides_as(layout: Layout, shape: Shape) -> Shape | None:
-    """The strides of a reshaped array, with 0 on axes of one; None if it would need a copy."""
-    strides = Layout(shape, layout.dtype).strides
-    if not layout.contiguous:
-        # Elements of one byte that are never read; doubling keeps them from looking contiguous.
-        stand_in = as_strided(_NOTHING, layout.shape, [2 * stride for stride in layout.strides])
-        try:
-            strides = tuple(stride // 2 for stride in stand_in.reshape(shape, copy=False).strides)
-        except ValueError:
-            return None
-    return tuple(0 if size == 1 else stride for size, stride in zip(shape, strides, strict=True))
+    """The strides of a reshaped array that is not empty; None if it would need a copy.
+
+    An axis of one gets the stride 0.
+    """
+    axes = [axis for axis in zip(layout.shape, layout.strides, strict=True) if axis[0] != 1]
+    strides: Shape = ()
+    # This is the evenly spaced run that the innermost axes leave to be handed out.
+    size, stride = 1, 0
+    for wanted in reversed(shape):
+        while size % wanted:
+            outer_size, outer_stride = axes.pop()
+            if size == 1:
+                stride = outer_stride
+            elif outer_stride != size * stride:
+                return None
+            size *= outer_size
+        strides = (0 if wanted == 1 else stride, *strides)
+        size, stride = size // wanted, stride * wanted
+    return strides
 
 
-def broadcast(layout: Layout, shape: Shape) -> Layout:
-    own = (0 if n == 1 else stride for n, stride in zip(layout.shape, layout.strides, strict=True))
-    return Layout(shape, layout.dtype, (*[0] * (len(shape) - layout.ndim), *own))
+def broadcast_strides(layout: Layout, rank: int) -> list[int]:
+    """The strides that stretch an array over a shape of this rank."""
+    pairs = zip(layout.shape, layout.strides, strict=True)
+    return [0] * (rank - len(layout.shape)) + [0 if size == 1 else step for size, step in pairs]
 
 
-def merged_shape(shape: Shape, layouts: Sequence[Layout]) -> list[int]:
-    """The fewest axes that all of the layouts can be seen as."""
-    merged: list[int] = []
-    previous = 0
-    for axis, size in enumerate(shape):
+def merged_axes(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[tuple[int, ...]]:
+    """The fewest axes that visit the same elements in the same order. There may be none.
+
+    Each is a size, followed by its stride in each of the arrays.
+    """
+    merged: list[tuple[int, ...]] = []
+    for axis in zip(shape, *strides, strict=True):
+        size = axis[0]
         if size == 1:
             continue
-        if merged and all(each.strides[previous] == each.strides[axis] * size for each in layouts):
-            merged[-1] *= size
+        if merged and merged[-1][1:] == tuple([stride * size for stride in axis[1:]]):
+            merged[-1] = (merged[-1][0] * size, *axis[1:])
         else:
-            merged.append(size)
-        previous = axis
+            merged.append(axis)
     return merged
 
 

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
+from functools import lru_cache
 from typing import Generic, NamedTuple, TypeVar
 
 from ....ops.layout import block_count, fitted_block_size
@@ -14,6 +14,7 @@ from .tile_size import COMPILED_WIDTHS, NARROW_BLOCK, most_blocks, tile_shape
 
 Word = TypeVar("Word")
 
+_SOURCE_ROLES = (Role.SOURCE, Role.ROW_VALUE)
 _WHOLE_ROW = 1 << 60
 NARROW_ROW = 128
 ROWS_FOLDED = 32
@@ -30,7 +31,7 @@ _CACHE_FILLING_SOURCES = 32 << 20
 _STREAMED_FROM = _PAST_THE_CACHE if _IS_LIKE_ZEN5 else 100 << 20
 
 
-class Walk(Enum):
+class Walk(IntEnum):
     """How an element finds the factors of its block."""
 
     INDEXED = auto()  # by its position, since the width is a power of two
@@ -38,8 +39,7 @@ class Walk(Enum):
     SEGMENTED = auto()  # by a loop for each block
 
 
-@dataclass(frozen=True)
-class Width:
+class Width(NamedTuple):
     """What is fixed at compile time of a block's width. `columns` is None if it is not."""
 
     walk: Walk
@@ -74,61 +74,94 @@ class Tiling(NamedTuple, Generic[Word]):
     streams: Word  # whether results are stored past the caches
 
 
+class _Survey(NamedTuple):
+    """What the tiling depends on, of all the operands together."""
+
+    itemsize: int  # This is the largest among the sources.
+    streams: int
+    bytes_read: int
+    bytes_moved: int
+    has_windows: bool
+    transposed: bool
+    rows_adjoin: bool
+    bands_adjoin: bool
+
+
+def _survey(operands: Sequence[Placed]) -> _Survey:
+    itemsize = streams = read = moved = 0
+    has_windows = transposed = False
+    rows_adjoin = bands_adjoin = True
+    for part, _, row_stride, column_stride, size, adjoin, needs_window in operands:
+        moved += size
+        if part.role in _SOURCE_ROLES:
+            itemsize = max(itemsize, part.dtype.itemsize)
+            streams, read = streams + (part.role is Role.SOURCE), read + size
+            if needs_window:
+                has_windows = True
+                transposed |= 0 < abs(row_stride) < abs(column_stride)
+            else:
+                rows_adjoin &= adjoin
+        elif part.role is Role.PER_BLOCK:
+            bands_adjoin &= adjoin and part.shared_by == 1
+    sizes = (itemsize or 8, streams, read, moved)
+    return _Survey(*sizes, has_windows, transposed, rows_adjoin, bands_adjoin)
+
+
 def cut(
-    grid: Grid, operands: Sequence[Placed], measures: bool, rereads: bool
+    grid: Grid, bands: int, operands: Sequence[Placed], measures: bool, rereads: bool
 ) -> tuple[Tiling[int], Width]:
-    """The tiling of a grid, and the width to compile for.
+    """The tiling of a grid that has this many bands, and the width to compile for.
 
     A block that the recipe `measures` is never split. It `rereads` a tile if it has a target too.
     """
-    rows, columns = grid.rows, grid.columns
-    block_rows = fitted_block_size(rows, grid.block_rows)
-    grid = grid._replace(block_rows=block_rows, block_columns=min(grid.block_columns, columns))
-    sources = [each for each in operands if each.part.role in (Role.SOURCE, Role.ROW_VALUE)]
-    is_one_stream = sum(each.part.role is Role.SOURCE for each in sources) == 1
-    traffic, read = (sum(each.nbytes for each in some) for some in (operands, sources))
-    tile_rows, tile_columns = tile_shape(grid, sources, measures, rereads)
+    batches, rows, columns, block_rows, block_columns, groups = grid
+    if block_rows > rows or block_columns > columns:
+        block_rows, block_columns = fitted_block_size(rows, block_rows), min(block_columns, columns)
+        grid = Grid(batches, rows, columns, block_rows, block_columns, groups)
+    survey = _survey(operands)
+    stays_cached = rereads or survey.has_windows
+    tile_rows, tile_columns = tile_shape(
+        grid, survey.itemsize, measures, stays_cached, survey.transposed
+    )
 
-    full_width = tile_columns == columns
-    dense = full_width and all(each.needs_window or each.rows_adjoin for each in sources)
-    per_block = [each for each in operands if each.part.role is Role.PER_BLOCK]
-    dense_blocks = full_width and all(_bands_adjoin(each, grid) for each in per_block)
-    flat = dense and dense_blocks and block_rows == 1 < rows and columns % grid.block_columns == 0
-    block_columns = grid.block_columns if flat or grid.block_columns < columns else _WHOLE_ROW
+    dense = tile_columns == columns and survey.rows_adjoin
+    dense_blocks = tile_columns == columns and survey.bands_adjoin
+    flat = dense and dense_blocks and block_rows == 1 < rows and columns % block_columns == 0
     fold = 1
-    if dense and block_columns == _WHOLE_ROW:
-        fold = block_rows
+    if block_columns == columns and not flat:
+        block_columns, fold = _WHOLE_ROW, block_rows if dense else 1
     elif dense and columns < NARROW_ROW and (block_columns == 1 or not measures):
         fold = 1 if block_columns >= SHORT_RUN else _rows_folded(grid, measures)
-    width = _width(block_columns, grid, folds=fold > 1)
+    width = _width(block_columns, batches * rows * columns >= WORTH_COMPILING_FOR, fold > 1)
 
     blocks = block_count(tile_columns, block_columns)
-    room = most_blocks(block_columns, measures)
-    tile_bands = max(1, min(tile_rows // block_rows, room // blocks))
-    tile_rows = min(tile_rows, tile_bands * block_rows, max(rows, 1))
-    slices = block_count(min(block_rows, max(rows, 1)), tile_rows)
-    bands = grid.block_shape[1]
+    tile_bands = min(tile_rows // block_rows, most_blocks(block_columns, measures) // blocks) or 1
+    tile_rows = min(tile_rows, tile_bands * block_rows, rows or 1)
+    slices = 1 if block_rows <= tile_rows else block_count(min(block_rows, rows or 1), tile_rows)
+    row_tiles = block_count(bands, tile_bands) * slices
     longest_run = (tile_bands if flat else fold) * tile_columns + block_columns
+    interleaves = survey.bytes_moved >= _INTERLEAVED_FROM and survey.streams == 1 and not rereads
+    streams = survey.bytes_read >= _CACHE_FILLING_SOURCES or survey.bytes_moved >= _STREAMED_FROM
     tiling = Tiling(
-        rows=rows,
-        columns=columns,
-        block_rows=block_rows,
-        block_columns=block_columns,
-        groups=grid.groups or 0,
-        bands=bands,
-        tile_bands=tile_bands,
-        slices=slices,
-        tile_rows=tile_rows,
-        tile_columns=tile_columns,
-        row_tiles=block_count(bands, tile_bands) * slices,
-        column_tiles=block_count(columns, tile_columns),
-        fold=fold,
-        flat=int(flat),
-        dense_blocks=int(dense_blocks),
-        interleaves=int(traffic >= _INTERLEAVED_FROM and is_one_stream and not rereads),
-        streams=int(read >= _CACHE_FILLING_SOURCES or traffic >= _STREAMED_FROM),
-        most_blocks=tile_bands * blocks,
-        longest_run=longest_run if width.walk is Walk.SPREAD else 0,
+        rows,
+        columns,
+        block_rows,
+        block_columns,
+        groups or 0,
+        bands,
+        tile_bands,
+        slices,
+        tile_rows,
+        tile_columns,
+        row_tiles,
+        block_count(columns, tile_columns),
+        fold,
+        flat,
+        dense_blocks,
+        tile_bands * blocks,
+        longest_run if width.walk is Walk.SPREAD else 0,
+        interleaves,
+        streams,
     )
     return tiling, width
 
@@ -140,15 +173,9 @@ def _rows_folded(grid: Grid, measures: bool) -> int:
     return rows if pays else min(grid.block_rows, ROWS_FOLDED)
 
 
-def _width(columns: int, grid: Grid, folds: bool) -> Width:
-    is_large = math.prod(grid.shape) >= WORTH_COMPILING_FOR
+@lru_cache(maxsize=256)
+def _width(columns: int, is_large: bool, folds: bool) -> Width:
     known = columns in (1, *COMPILED_WIDTHS) or (columns <= NARROW_BLOCK and is_large)
     if known and columns > 1 and columns.bit_count() == 1 and not folds:
         return Width(Walk.INDEXED, columns)
     return Width(Walk.SPREAD if columns < SHORT_RUN else Walk.SEGMENTED, columns if known else None)
-
-
-def _bands_adjoin(operand: Placed, grid: Grid) -> bool:
-    _, bands, blocks = grid.block_shape
-    adjoin = bands == 1 or operand.strides[1] == blocks * operand.strides[2]
-    return adjoin and operand.part.shared_by == 1
