@@ -43,7 +43,7 @@ def _sum_of_errors(blocks: Array, step: Array, dst_type: DType, power: int) -> A
     sums = np.add.accumulate(terms, axis=1)[:, -1]
     while sums.shape[1] > 1:
         sums = sums[:, 0::2] + sums[:, 1::2]
-    return sums[:, 0]
+    return np.asarray(sums[:, 0])
 
 
 def _search(
@@ -53,16 +53,17 @@ def _search(
     scale_dtype: DType,
     offsets: tuple[int, ...],
     power: int,
+    dst_type_max: float,
 ) -> tuple[Array, Array]:
     """The scale and the error of blocks of shape [blocks, terms, PARTIAL_SUMS]."""
 
     def step_of(scale: Array) -> Array:
         return np.minimum(decode(scale) * tensor_scale, largest(FLOAT32))
 
-    finite = np.isfinite(blocks).all(axis=(1, 2))
+    finite = np.asarray(np.isfinite(blocks).all(axis=(1, 2)))
     blocks = np.where(finite[:, None, None], blocks, 0)
     peak = np.abs(blocks).max(axis=(1, 2))
-    first = _first_scales(peak / largest(dst_type) / tensor_scale, scale_dtype)
+    first = _first_scales(peak / dst_type_max / tensor_scale, scale_dtype)
     candidates = [np.clip(first + offset, *scale_code_range(scale_dtype)) for offset in offsets]
     best, least = candidates[0], np.full_like(peak, np.inf)
     for codes in candidates:
@@ -87,6 +88,7 @@ def search_scales(
     scale_dtype: DType,
     offsets: tuple[int, ...],
     power: int,
+    dst_type_max: float,
 ) -> tuple[Array, Array]:
     rows, columns = block_size
     shape = x.shape[0] // rows, x.shape[1] // columns
@@ -98,7 +100,9 @@ def search_scales(
         piece = slice(start, start + count)
         padded = np.pad(decode(blocks[piece]), [(0, 0), (0, 0), (0, -columns % PARTIAL_SUMS)])
         terms = padded.reshape(len(padded), -1, PARTIAL_SUMS)
-        scale[piece], error[piece] = _search(terms, factor, dst_type, scale_dtype, offsets, power)
+        scale[piece], error[piece] = _search(
+            terms, factor, dst_type, scale_dtype, offsets, power, dst_type_max
+        )
     return scale.reshape(shape), error.reshape(shape)
 
 

@@ -32,7 +32,7 @@ _SEARCHES = [
 # The shapes count blocks, so that every block size divides the matrix.
 @register_samples(
     search_scales,
-    settings={"search": _SEARCHES},
+    settings={"search": _SEARCHES, "dst_type_max": (None, 7.5)},
     values={"kind": ("plain", *BLOCK_KINDS), "scales": ("usual", None, "exact", "tiny", "huge")},
     shapes=((5, 7), (1, 1), (2, 8), (17, 1), (0, 3), (3, 0)),
     large=[{"shape": (130, 67), "kind": "last"}],

@@ -7,7 +7,14 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from ...registry import DType, Placement, Spec, Tensor, as_dtype, define_op, dtype_name
-from ..arguments import as_dtype_among, as_integer, inferred, require_dtype, require_one_element
+from ..arguments import (
+    as_dtype_among,
+    as_integer,
+    as_real,
+    inferred,
+    require_dtype,
+    require_one_element,
+)
 from ..formats import (
     BFLOAT16,
     BLOCK_INPUTS,
@@ -80,13 +87,14 @@ def search_scales(
     scale_dtype: Any = "bfloat16",
     offsets: Any = (0,),
     power: int = 2,
+    dst_type_max: float | None = None,
     **_: Unpack[Placement],
 ) -> SearchedScales:
     """Try several scales for each block of a matrix, as they will be stored, and keep the best.
 
-    A block's first scale is the least value of `scale_dtype` at which no element saturates. Each
-    candidate lies some number of representable values above or below that. A block that holds NaN
-    or infinity gets NaN for its scale and its error.
+    A block's first scale is the least value of `scale_dtype` that brings its largest magnitude
+    within `dst_type_max`. Each candidate lies some number of representable values above or below
+    that. A block that holds NaN or infinity gets NaN for its scale and its error.
 
     Args:
         x: A float16, bfloat16 or float32 matrix.
@@ -96,6 +104,7 @@ def search_scales(
         scale_dtype: bfloat16, float16, float8_e4m3fn or float8_e8m0fnu.
         offsets: How far each candidate lies from the first scale. The earlier one wins a tie.
         power: 2, 3 or 4. The best scale has the least sum of errors raised to this power.
+        dst_type_max: From 1 to 512. By default it is the largest value of `dst_type`.
 
     Returns:
         `(scale, error)`, with an entry for each block. `error` is the sum of the squared errors
@@ -104,6 +113,8 @@ def search_scales(
     require_dtype("x", x, BLOCK_INPUTS)
     block_size = _as_integers("block_size", block_size, 1)
     scale_dtype = as_dtype_among("scale_dtype", scale_dtype, tuple(LEAST_SCALES))
+    dst_type = as_dtype_among("dst_type", dst_type, SEARCH_CODES)
+    top = largest(dst_type) if dst_type_max is None else dst_type_max
     checks = {}
     if tensor_scale is not None:
         if scale_dtype != E4M3FN:
@@ -117,9 +128,10 @@ def search_scales(
     return inferred(
         SearchedScales(Spec(shape, scale_dtype), Spec(shape, FLOAT64)),
         checks,
-        dst_type=as_dtype_among("dst_type", dst_type, SEARCH_CODES),
+        dst_type=dst_type,
         block_size=block_size,
         scale_dtype=scale_dtype,
         offsets=_as_integers("offsets", offsets, -_LARGEST_OFFSET, _LARGEST_OFFSET),
         power=as_integer("power", power, 2, 4),
+        dst_type_max=float(np.float32(as_real("dst_type_max", top, 1, 512))),
     )

@@ -14,8 +14,9 @@ from .errors import CheckpointError
 from .tensors import StoredTensor
 
 _DENSE = (
-    *("cohere", "cohere2", "exaone4", "gemma", "gemma2", "gemma3_text", "glm", "glm4", "gpt_neox"),
-    *("granite", "llama", "ministral", "mistral", "olmo", "olmo2", "olmo3", "phi", "phi3"),
+    *("apertus", "arcee", "cohere", "cohere2", "ernie4_5", "exaone4", "gemma", "gemma2"),
+    *("gemma3_text", "glm", "glm4", "gpt_neox", "granite", "hunyuan_v1_dense", "llama"),
+    *("ministral", "ministral3", "mistral", "nemotron", "olmo", "olmo2", "olmo3", "phi", "phi3"),
     *("qwen2", "qwen3", "seed_oss", "smollm3", "stablelm", "starcoder2"),
 )
 # The names of an expert's gate, up and down projections.
@@ -24,7 +25,7 @@ _EXPERTS = {
         ("deepseek_v2", "deepseek_v3", "glm4_moe", "olmoe", "qwen2_moe", "qwen3_moe"),
         ("gate_proj", "up_proj", "down_proj"),
     ),
-    "mixtral": ("w1", "w3", "w2"),
+    **dict.fromkeys(("minimax_m2", "mixtral"), ("w1", "w3", "w2")),
 }
 GPT_OSS = "gpt_oss"
 MODEL_TYPES = tuple(sorted((*_DENSE, *_EXPERTS, GPT_OSS)))
@@ -44,6 +45,7 @@ _PROJECTIONS = {
     *("dense_h_to_4h", "dense_4h_to_h"),
 }
 
+_MOST_EXPERTS = 4096
 EXPERTS_TARGET = r"re:.*\.experts\..*"
 _STACKED = re.compile(r"(.*\.experts)\.(gate_up_proj|down_proj)")
 
@@ -60,6 +62,11 @@ def model_type_of(config: Mapping[str, Any]) -> str:
             f"are not known; the supported model types are {', '.join(MODEL_TYPES)}"
         )
     return model_type
+
+
+def output_heads(model_type: str) -> list[str]:
+    """The names of the output head, which is not in the files if it is tied to the embedding."""
+    return ["lm_head", "embed_out"] if model_type == "gpt_neox" else ["lm_head"]
 
 
 def module_of(name: str) -> str:
@@ -102,7 +109,7 @@ def split_experts(stack: StoredTensor, model_type: str) -> Iterator[StoredTensor
     prefix, _, leaf = stack.name.rpartition(".")
     names = _EXPERTS.get(model_type, ())
     parts = names[:2] if leaf == "gate_up_proj" else names[2:]
-    if not parts or stack.shape[1] % len(parts):
+    if not parts or stack.shape[1] % len(parts) or stack.shape[0] > _MOST_EXPERTS:
         raise CheckpointError(f"can't split {stack.name} of shape {stack.shape} into experts")
     for expert in range(stack.shape[0]):
         for index, part in enumerate(parts):

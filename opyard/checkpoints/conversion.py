@@ -4,13 +4,14 @@ import json
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-from .. import Device, as_device, current_device
+from .. import Device, as_device, current_device, default_float_mode
 from ..writing import check_output_folder, whole_folder
 from .architectures import module_of
 from .errors import CheckpointError, reading
@@ -26,6 +27,7 @@ from .source import CONFIG, INDEX, Checkpoint, open_checkpoint, other_files
 from .steps import Tally
 
 
+@default_float_mode()
 def convert(
     model: str | os.PathLike[str],
     output: str | os.PathLike[str],
@@ -150,11 +152,20 @@ def _copy_file(source: Path, target: Path) -> None:
     target.parent.mkdir(exist_ok=True)
     with reading(source):
         original = source.open("rb")
-    with original, target.open("xb") as copy:
+    with original, _new_file(target) as copy:
         shutil.copyfileobj(original, copy)
 
 
+@contextmanager
+def _new_file(path: Path) -> Iterator[BinaryIO]:
+    """A file that is on the disk before its folder gets its name."""
+    with path.open("xb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def _write_json(path: Path, content: dict[str, Any]) -> None:
-    with path.open("x", encoding="utf-8") as file:
-        json.dump(content, file, indent=2)
-        file.write("\n")
+    with _new_file(path) as file:
+        file.writelines(map(str.encode, json.JSONEncoder(indent=2).iterencode(content)))
+        file.write(b"\n")

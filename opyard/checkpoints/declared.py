@@ -4,10 +4,15 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .errors import CheckpointError
-from .tensors import LARGEST_BLOCK, Shape
+from .formats import E4M3, E5M2, E8M0, INT8, UINT8
+from .tensors import LARGEST_BLOCK, Shape, StoredTensor
 
 _CONFIG_KEYS = ("quantization_config", "compression_config")
 _DTYPE_KEYS = ("dtype", "torch_dtype")
+_PARTS_OF_QUANTIZED = (
+    *(".weight_packed", ".weight_scale", ".weight_global_scale", ".weight_zero_point"),
+    *("_scale_inv", "_proj_blocks", "_proj_scales", ".qweight"),
+)
 
 
 class Declared(NamedTuple):
@@ -36,6 +41,17 @@ def quantization_config_of(config: Mapping[str, Any]) -> dict[str, Any]:
     return {}
 
 
+def refuse_quantized(tensor: StoredTensor) -> None:
+    """Refuse codes or scales among the tensors that should be plain."""
+    has_codes = tensor.dtype in (E4M3, E5M2, E8M0)
+    has_codes |= tensor.dtype in (INT8, UINT8) and tensor.name.endswith(".weight")
+    if has_codes or tensor.name.endswith(_PARTS_OF_QUANTIZED):
+        raise CheckpointError(
+            f"the tensor {tensor.name} is part of a quantized layer, but the layer's other tensors "
+            "or the quantization_config that describes it are missing"
+        )
+
+
 def as_bfloat16(config: Mapping[str, Any]) -> dict[str, Any]:
     """The config of the same model in plain bfloat16."""
 
@@ -43,10 +59,11 @@ def as_bfloat16(config: Mapping[str, Any]) -> dict[str, Any]:
         kept = {key: value for key, value in section.items() if key not in _CONFIG_KEYS}
         return kept | {key: "bfloat16" for key in _DTYPE_KEYS if key in section}
 
-    return {
+    result = {
         key: changed(value) if key.endswith("_config") and isinstance(value, dict) else value
         for key, value in changed(config).items()
     }
+    return result if result.keys() & _DTYPE_KEYS else result | {"dtype": "bfloat16"}
 
 
 def declared_in(quantization: Mapping[str, Any]) -> list[Declared]:
@@ -92,17 +109,18 @@ def _weights(weights: Mapping[str, Any]) -> Declared:
         raise CheckpointError(f"can't read weights of {bits} bits and of type {kind}")
     size = weights.get("group_size")
     strategy = weights.get("strategy") or {None: "tensor", -1: "channel"}.get(size, "group")
-    block: tuple[int | None, int | None]
+    rows: int | None
+    columns: int | None
     match strategy:
         case "tensor":
-            block = None, None
+            rows, columns = None, None
         case "channel":
-            block = 1, None
+            rows, columns = 1, None
         case "group" | "tensor_group":
-            block = _block_sizes(1, size)
+            rows, columns = _block_sizes(1, size)
         case "block":
-            block = _block_sizes(*weights["block_structure"])
+            rows, columns = _block_sizes(*weights["block_structure"])
         case _:
             raise CheckpointError(f"can't read weights with the strategy {strategy!r}")
     symmetric = bool(weights.get("symmetric", True))
-    return Declared(kind == "int", int(bits), *block, symmetric, strategy == "tensor_group")
+    return Declared(kind == "int", int(bits), rows, columns, symmetric, strategy == "tensor_group")

@@ -31,6 +31,7 @@ class Scheme:
     # The arguments of the search for scales. Offsets of 16-bit scales are those for bfloat16.
     offsets: tuple[int, ...] = (0,)
     power: int = 2
+    dst_type_max: float | None = None
 
     @property
     def bits(self) -> int:
@@ -59,7 +60,10 @@ class Scheme:
 
     def config_group(self, target: str) -> dict[str, Any]:
         """The entry of `config_groups` that gives this scheme to the target's layers."""
-        kind = {"num_bits": self.bits, "type": "int" if self.is_integer else "float"}
+        kind: dict[str, Any] = {
+            "num_bits": self.bits,
+            "type": "int" if self.is_integer else "float",
+        }
         weights = {**kind, "symmetric": True, "dynamic": False, "strategy": self.strategy}
         activations = {**kind, "symmetric": True, "dynamic": True, "strategy": "token"}
         if self.strategy == "block":
@@ -80,19 +84,30 @@ class Scheme:
 
 
 # vLLM's Marlin kernels take groups of these sizes.
-_SIZES = (128, 64, 32)
+MARLIN_SIZES = (128, 64, 32)
+# No search was found to help MXFP4, so it has the usual "even" rule: a block's scale doubles once
+# its largest weight would round to 8.
+_UNDER_7 = 7 - 2.0**-21
 
 SCHEMES = {
     scheme.name: scheme
     for scheme in (
-        Scheme("fp8-block", "float-quantized", E4M3, "block", _SIZES, quantizes_activations=True),
+        Scheme(
+            "fp8-block", "float-quantized", E4M3, "block", MARLIN_SIZES, quantizes_activations=True
+        ),
         Scheme("fp8-channel", "float-quantized", E4M3, "channel", quantizes_activations=True),
         Scheme("int8", "int-quantized", INT8, "channel", quantizes_activations=True),
         Scheme(
-            "int4", "pack-quantized", INT4, "group", _SIZES, offsets=(*range(0, -64, -8),), power=3
+            "int4",
+            "pack-quantized",
+            INT4,
+            "group",
+            MARLIN_SIZES,
+            offsets=(*range(0, -64, -8),),
+            power=3,
         ),
         Scheme("mxfp8", "mxfp8-quantized", E4M3, "group", (32,), E8M0),
-        Scheme("mxfp4", "mxfp4-pack-quantized", E2M1, "group", (32,), E8M0, offsets=(0, -1)),
+        Scheme("mxfp4", "mxfp4-pack-quantized", E2M1, "group", (32,), E8M0, dst_type_max=_UNDER_7),
         Scheme(
             "nvfp4",
             "nvfp4-pack-quantized",
@@ -101,6 +116,7 @@ SCHEMES = {
             (16,),
             E4M3,
             offsets=(0, -1, -2, 1, 2, 3, 4, 5, 6),
+            power=3,
         ),
     )
 }
@@ -112,5 +128,7 @@ FORMATS = (*SCHEMES, WAY_BACK)
 EXPERT_SCHEMES = {
     "fp8-block": SCHEMES["fp8-channel"],
     "mxfp8": SCHEMES["fp8-channel"],
-    "int8": Scheme("packed int8 with 16-bit activations", "pack-quantized", INT8, "group", _SIZES),
+    "int8": Scheme(
+        "packed int8 with 16-bit activations", "pack-quantized", INT8, "group", MARLIN_SIZES
+    ),
 }

@@ -20,7 +20,8 @@ _LENGTH_BYTES = 8
 _LONGEST_HEADER = 32 << 20
 _MOST_DIMENSIONS = 8
 
-_DTYPES = {
+# The dtypes that the library reads and writes, by their codes in a header.
+DTYPES = {
     code: as_dtype(name)
     for code, name in {
         "BOOL": "bool",
@@ -33,7 +34,7 @@ _DTYPES = {
         "F8_E8M0": "float8_e8m0fnu",
     }.items()
 }
-_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+_CODES = {dtype: code for code, dtype in DTYPES.items()}
 
 
 def read_header(path: Path) -> list[StoredTensor]:
@@ -57,10 +58,10 @@ def read_header(path: Path) -> list[StoredTensor]:
 def _stored(name: str, entry: Mapping[str, Any], path: Path, data_start: int) -> StoredTensor:
     if not isinstance(entry, dict) or len(entry["shape"]) > _MOST_DIMENSIONS:
         raise CheckpointError(f"{path} is damaged: the entry for {name} describes no usual tensor")
-    if entry["dtype"] not in _DTYPES:
+    if entry["dtype"] not in DTYPES:
         raise CheckpointError(f"can't read {entry['dtype']}, the dtype of {name} in {path}")
     offset = data_start + entry["data_offsets"][0]
-    return StoredTensor(name, _DTYPES[entry["dtype"]], tuple(entry["shape"]), path, offset)
+    return StoredTensor(name, DTYPES[entry["dtype"]], tuple(entry["shape"]), path, offset)
 
 
 def lay_out(path: Path, specs: Mapping[str, Spec]) -> tuple[bytes, dict[str, StoredTensor]]:

@@ -1,22 +1,22 @@
 """Plans the conversion of a checkpoint of floats to a quantized one."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from . import architectures
-from .architectures import is_expert, is_matrix, is_projection, is_stack_of_experts, module_of
-from .declared import quantization_config_of
+from .architectures import is_matrix, is_projection, is_stack_of_experts, module_of
+from .declared import quantization_config_of, refuse_quantized
 from .errors import CheckpointError
-from .formats import E4M3, EXPERT_SCHEMES, FLOATS, SCHEMES, WAY_BACK, Scheme
+from .formats import FLOATS, WAY_BACK, Scheme
+from .loaders import config_and_notes
 from .plan import Plan
 from .quantizing import FusedSet, Quantize, QuantizeGptOss
-from .selection import sized, skipped_on_request, with_fused_layers
+from .selection import select, skipped_on_request
 from .source import Checkpoint
 from .steps import Copy, Step
 from .tensors import StoredTensor
 
-_NOT_A_PROJECTION = "an embedding, an output head or a router"
+_NOT_A_PROJECTION = "not a projection of attention or of an MLP"
 _GPT_OSS_KEPT = [
     "model.layers.*.self_attn",
     "model.layers.*.mlp.router",
@@ -39,51 +39,23 @@ def plan_quantizing(
         return _plan_gpt_oss(checkpoint, scheme, skip)
     tensors: list[StoredTensor] = []
     for tensor in checkpoint.tensors.values():
+        refuse_quantized(tensor)
         is_stack = is_stack_of_experts(tensor)
         tensors += architectures.split_experts(tensor, model_type) if is_stack else [tensor]
     matrices, layers = list(filter(is_matrix, tensors)), list(filter(is_projection, tensors))
-
-    skipped = with_fused_layers(layers, skipped_on_request(matrices, skip))
-    wanted = [layer for layer in layers if layer.name not in skipped]
-    expert_scheme = None if uniform else EXPERT_SCHEMES.get(scheme.name)
-    apart = [layer for layer in wanted if expert_scheme and is_expert(layer.name)]
-    others = [layer for layer in wanted if not (expert_scheme and is_expert(layer.name))]
-    scheme, misfits = sized(scheme, others, group_size)
-    expert_scheme, expert_misfits = sized(expert_scheme or scheme, apart, None)
-    skipped = with_fused_layers(layers, skipped | misfits | expert_misfits)
-    schemes = {
-        layer.name: expert_scheme if is_expert(layer.name) else scheme
-        for layer in layers
-        if layer.name not in skipped
-    }
-    steps = _steps(tensors, schemes)
-    if not schemes:
-        why = (
-            f": {next(iter(misfits))} is skipped, since {next(iter(misfits.values()))}"
-            if misfits
-            else ""
-        )
-        raise CheckpointError(f"there is no layer to quantize to {scheme.name}{why}")
+    selection = select(layers, scheme, group_size, skipped_on_request(matrices, skip), uniform)
     skipped = {
-        module_of(each.name): skipped.get(each.name, _NOT_A_PROJECTION)
+        module_of(each.name): selection.skipped.get(each.name, _NOT_A_PROJECTION)
         for each in matrices
-        if each.name not in schemes
+        if each.name not in selection.schemes
     }
-
-    experts = [layer.name for layer in layers if is_expert(layer.name)]
-    quantized_experts = sum(name in schemes for name in experts)
-    if experts and not quantized_experts:
-        # transformers loses experts that are not quantized, unless their group is an FP8 one.
-        expert_scheme = SCHEMES["fp8-channel"]
-    groups = {"group_0": scheme.config_group("Linear")}
-    if experts and expert_scheme != scheme:
-        groups["group_1"] = expert_scheme.config_group(architectures.EXPERTS_TARGET)
-    config = {**checkpoint.config, "quantization_config": _config(groups, list(skipped))}
-    notes = _notes(scheme, expert_scheme, quantized_experts, len(experts))
-    return Plan(steps, config, scheme.sizes[0] if scheme.sizes else None, skipped, notes)
+    ignored = [*architectures.output_heads(model_type), *skipped]
+    config, notes = config_and_notes(checkpoint.config, selection, layers, ignored)
+    size = selection.scheme.sizes[0] if scheme.sizes else None
+    return Plan(_steps(tensors, selection.schemes), config, size, skipped, notes)
 
 
-def _steps(tensors: Sequence[StoredTensor], schemes: dict[str, Scheme]) -> list[Step]:
+def _steps(tensors: Sequence[StoredTensor], schemes: Mapping[str, Scheme]) -> list[Step]:
     fused_sets: defaultdict[str, FusedSet] = defaultdict(FusedSet)
     steps: list[Step] = []
     for tensor in tensors:
@@ -95,49 +67,6 @@ def _steps(tensors: Sequence[StoredTensor], schemes: dict[str, Scheme]) -> list[
     return steps
 
 
-def _config(groups: dict[str, Any], skipped: list[str]) -> dict[str, Any]:
-    layouts = {group["format"] for group in groups.values()}
-    return {
-        "quant_method": "compressed-tensors",
-        "format": layouts.pop() if len(layouts) == 1 else "mixed-precision",
-        "quantization_status": "compressed",
-        "config_groups": groups,
-        # A tied output head is not in the file, and must be ignored all the same.
-        "ignore": list(dict.fromkeys(["lm_head", *skipped])),
-        "kv_cache_scheme": None,
-    }
-
-
-def _notes(scheme: Scheme, expert_scheme: Scheme, quantized: int, experts: int) -> list[str]:
-    """What is known of how the loaders treat this result."""
-    notes = []
-    if quantized and expert_scheme != scheme:
-        notes.append(
-            f"transformers can't load experts in {scheme.name}, so they are in "
-            f"{expert_scheme.name}. For vLLM alone, --uniform keeps them in {scheme.name}."
-        )
-    elif quantized and scheme.name in EXPERT_SCHEMES:
-        notes.append(f"transformers can't load experts in {scheme.name}. This is for vLLM.")
-    elif quantized and scheme.strategy == "tensor_group":
-        notes.append(
-            "transformers ignores the global scale of NVFP4 experts, and so loads wrong weights "
-            "without an error. This is for vLLM. For transformers, use mxfp4 or int4, or convert "
-            f"this back to {WAY_BACK}."
-        )
-    if 0 < quantized < experts and expert_scheme.codes != E4M3:
-        notes.append(
-            f"transformers can't load experts that are skipped beside others in {scheme.name}. "
-            "This is for vLLM."
-        )
-    if scheme.strategy == "block" and scheme.sizes[0] != 128:
-        notes.append(
-            "vLLM's fastest FP8 kernels take only blocks of 128. fp8-channel may be faster."
-        )
-    elif scheme.strategy == "group" and scheme.sizes[0] not in (32, 64, 128):
-        notes.append("vLLM's Marlin kernels take only groups of 32, 64 or 128.")
-    return notes
-
-
 def _plan_gpt_oss(checkpoint: Checkpoint, scheme: Scheme, skip: Sequence[str]) -> Plan:
     """gpt-oss has a layout of its own, in which all the experts and nothing else are MXFP4."""
     if scheme.name != "mxfp4":
@@ -146,6 +75,8 @@ def _plan_gpt_oss(checkpoint: Checkpoint, scheme: Scheme, skip: Sequence[str]) -
             f"{scheme.name}"
         )
     tensors = list(checkpoint.tensors.values())
+    for tensor in tensors:
+        refuse_quantized(tensor)
     stacks, matrices = list(filter(is_stack_of_experts, tensors)), list(filter(is_matrix, tensors))
     asked = skipped_on_request([*stacks, *matrices], skip)
     if not stacks:

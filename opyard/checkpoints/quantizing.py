@@ -62,6 +62,7 @@ def _quantize(
         scale_dtype=scale_dtype,
         offsets=tuple(offset * stride for offset in scheme.offsets),
         power=scheme.power,
+        dst_type_max=scheme.dst_type_max,
     )
     if math.isnan(error := float(errors.sum())):
         raise not_finite(name)

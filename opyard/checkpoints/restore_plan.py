@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from .declared import Declared, as_bfloat16, declared_in, quantization_config_of
+from .declared import Declared, as_bfloat16, declared_in, quantization_config_of, refuse_quantized
 from .errors import CheckpointError
 from .formats import BFLOAT16, E2M1, E4M3, E5M2, E8M0, FLOAT16, FLOATS, INT8, INT32, UINT4, UINT8
 from .plan import Plan
@@ -40,7 +40,10 @@ def plan_restoring(checkpoint: Checkpoint) -> Plan:
                 dropped.update(part.name for part in parts.values())
                 dropped.update(f"{name.rpartition('.')[0]}.{part}" for part in _ACTIVATION_PARTS)
     kept = [tensor for tensor in tensors.values() if tensor.name not in dropped]
-    rounded = (FLOAT16, _main_dtype([each for each in kept if each.name not in restores]))
+    plain = [tensor for tensor in kept if tensor.name not in restores]
+    for tensor in plain:
+        refuse_quantized(tensor)
+    rounded = FLOAT16, _main_dtype(plain)
     steps = [
         restores.get(each.name) or Copy(each, BFLOAT16 if each.dtype in rounded else each.dtype)
         for each in kept

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from .. import Spec, get_num_threads, use_device
+from .. import Spec, default_float_mode, get_num_threads, use_device
 from .headers import lay_out
 from .steps import Step, Tally
 
@@ -65,6 +65,7 @@ def _write_shard(
     header, targets = lay_out(path, shard.outputs())
     stopped = threading.Event()
 
+    @default_float_mode()
     def run(step: Step) -> Tally:
         total = Tally()
         for tally in step.run(targets):

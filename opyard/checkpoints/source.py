@@ -19,8 +19,10 @@ _LARGEST_JSON = 64 << 20
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 # The files that are copied: those of the tokenizer and the processors, the card and the licence.
-_COPIED = ("*.json", "*.txt", "*.model", "*.model.v*", "*.tiktoken", "*.spm", "*.jinja", "*.py")
-_COPIED += ("*.md", "LICENSE*", "NOTICE*")
+_COPIED = (
+    *("*.json", "*.txt", "*.model", "*.model.v*", "*.tiktoken", "*.spm", "*.jinja", "*.py"),
+    *("*.md", "LICENSE*", "NOTICE*"),
+)
 # These describe the source's weights, and would be wrong beside the new ones.
 _NOT_COPIED = (CONFIG, "*.index.json", "hf_quant_config.json", "quantiz*_config.json", ".*")
 _TEMPLATES = "additional_chat_templates"

@@ -7,14 +7,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from .. import Spec, ops
-from .errors import CheckpointError, not_finite
-from .formats import E4M3, E5M2, E8M0, FLOATS, INT8, UINT8
+from .errors import not_finite
+from .formats import FLOATS
 from .tensors import Array, DType, StoredTensor, tiles
-
-_PARTS_OF_QUANTIZED = (
-    *(".weight_packed", ".weight_scale", ".weight_global_scale", ".weight_zero_point"),
-    *("_scale_inv", "_proj_blocks", "_proj_scales", ".qweight"),
-)
 
 
 class Tally(NamedTuple):
@@ -60,16 +55,6 @@ class Copy:
 
     source: StoredTensor
     dtype: DType
-
-    def __post_init__(self) -> None:
-        name, dtype = self.source.name, self.source.dtype
-        has_codes = dtype in (E4M3, E5M2, E8M0)
-        has_codes |= dtype in (INT8, UINT8) and name.endswith(".weight")
-        if has_codes or name.endswith(_PARTS_OF_QUANTIZED):
-            raise CheckpointError(
-                f"the tensor {name} is part of a quantized layer, but the layer's other tensors or "
-                "the quantization_config that describes it are missing"
-            )
 
     def outputs(self) -> dict[str, Spec]:
         return {self.source.name: Spec(self.source.shape, self.dtype)}

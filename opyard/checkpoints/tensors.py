@@ -90,7 +90,7 @@ class StoredTensor:
     def read(self, tile: Tile | None = None) -> Array:
         """A tile of a matrix, or else the whole of a small tensor as one row."""
         if tile is None:
-            return self.viewed((1, self.size)).read(Tile(range(1), range(self.size)))[0]
+            return self.viewed((1, self.size)).read(Tile(range(1), range(self.size))).ravel()
         values = np.empty((len(tile.rows), len(tile.columns)), self.dtype)
         with reading(self.path), self.path.open("rb") as file:
             for position, run in self._runs(tile, values):

@@ -1,5 +1,6 @@
 """`opyard convert`."""
 
+import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,16 +11,35 @@ from rich import filesize
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
+from .. import KernelResultError, LaunchError, VerificationError
 from ..checkpoints import Report, convert
 from .display import print_json, print_table, print_text
+from .text import printable
 
 # The table names this many layers in each row. The JSON has them all.
 _NAMED = 3
 
 
 def run(options: Namespace) -> int:
+    try:
+        report = _convert(options)
+    except (KernelResultError, LaunchError, VerificationError) as error:
+        if options.traceback:
+            raise
+        print(f"opyard convert: {printable(' '.join(str(error).split()))}", file=sys.stderr)
+        return 1
+    if options.json:
+        print_json(asdict(report))
+        return 0
+    print_table(("Wrote", str(report.output)), _rows(report))
+    for note in report.notes:
+        print_text(f"Note: {note}")
+    return 0
+
+
+def _convert(options: Namespace) -> Report:
     with _progress_bar() as progress:
-        report = convert(
+        return convert(
             options.model,
             options.output,
             options.format,
@@ -29,13 +49,6 @@ def run(options: Namespace) -> int:
             device=options.device,
             progress=progress,
         )
-    if options.json:
-        print_json(asdict(report))
-        return 0
-    print_table(("Wrote", str(report.output)), _rows(report))
-    for note in report.notes:
-        print_text(f"Note: {note}")
-    return 0
 
 
 @contextmanager

@@ -25,6 +25,7 @@ _SPECIAL = {
     "deepseek_v3": _SHARED | _LATENT,
     "glm4_moe": _SHARED,
     "gpt_oss": {"num_local_experts": 4, "num_experts_per_tok": 2},
+    "minimax_m2": {"num_local_experts": 4, "num_experts_per_tok": 2},
     "mixtral": {"num_local_experts": 4, "num_experts_per_tok": 2},
     "olmoe": {"num_experts": 4, "num_experts_per_tok": 2},
     "qwen2_moe": {**_EXPERTS, "num_experts": 4, "shared_expert_intermediate_size": 128},

@@ -38,7 +38,7 @@ from ..codegen.values import (
 )
 from ..declaration import kernel
 from ..formats.decode import decode
-from ..formats.encode import Encoding, encode, round_to_format
+from ..formats.encode import Encoding, encode, float32_bits, round_to_format
 from ..formats.integers import round_even
 from ..formats.stored import Stored, storage_kind
 from ..loops.strides import contiguous_copy
@@ -50,33 +50,36 @@ _LANES = PARTIAL_SUMS
 _COMPILED_WIDTHS = (16, 32, 64, 128)
 
 
-class _Sizes(NamedTuple, Generic[Word]):
-    """The parameters of a launch. The offsets follow them."""
+class _Parameters(NamedTuple, Generic[Word]):
+    """The words of a launch. `offsets` counts the offsets, which come after them."""
 
     blocks: Word
     blocks_per_band: Word
     block_rows: Word
     block_columns: Word
     offsets: Word
+    dst_type_max: Word  # the bits of a float32
 
 
 class _Blocks:
     """Reduces the elements of each block of a task to one lane."""
 
-    def __init__(self, x: Memory, dtype: DType, sizes: _Sizes[Value], width: int | None) -> None:
-        self._x, self._dtype, self._sizes, self._width = x, dtype, sizes, width
-        self._columns: Index = width or sizes.block_columns
-        self._pitch = sizes.blocks_per_band * self._columns
+    def __init__(
+        self, x: Memory, dtype: DType, given: _Parameters[Value], width: int | None
+    ) -> None:
+        self._x, self._dtype, self._given, self._width = x, dtype, given, width
+        self._columns: Index = width or given.block_columns
+        self._pitch = given.blocks_per_band * self._columns
         self._starts = scratch(I64, _LANES)
 
     def select(self, first: Value) -> None:
         """Move to the blocks from `first` on. Lanes past the last block repeat it."""
-        sizes = self._sizes
+        given = self._given
         with for_range(0, _LANES) as lane:
-            block = minimum(first + lane, sizes.blocks - 1)
+            block = minimum(first + lane, given.blocks - 1)
             self._starts.store(lane, block * self._columns)
-            with if_then(sizes.block_rows > 1):
-                rows_skipped = block // sizes.blocks_per_band * (sizes.block_rows - 1)
+            with if_then(given.block_rows > 1):
+                rows_skipped = block // given.blocks_per_band * (given.block_rows - 1)
                 self._starts.store(lane, block * self._columns + rows_skipped * self._pitch)
 
     def reduce(
@@ -93,7 +96,7 @@ class _Blocks:
             def take(bits: Value) -> None:
                 total.set(combine(total.get(), term(decode(Stored(bits, self._dtype)), lane)))
 
-            with for_range(0, self._sizes.block_rows) as row:
+            with for_range(0, self._given.block_rows) as row:
                 self._walk_row(self._x.at(self._starts.load(lane) + row * self._pitch), take)
             partials.store(lane * _LANES, total.get())
         vectors = [partials.load(lane * _LANES, _LANES) for lane in range(_LANES)]
@@ -108,16 +111,12 @@ class _Blocks:
             for column in range(0, self._width, _LANES):
                 take(row.load(column, _LANES))
             return
-        columns = self._sizes.block_columns
+        columns = self._given.block_columns
         whole = columns & -_LANES
         with for_range(0, whole, _LANES) as at:
             take(row.load(at, _LANES))
         with if_then(whole < columns):
-            padded = scratch(row.kind, _LANES)
-            padded.store(0, constant(0, row.kind, _LANES))
-            with for_range(whole, columns) as at:
-                padded.store(at - whole, row.load(at))
-            take(padded.load(0, _LANES))
+            take(row.load_first(whole, _LANES, columns - whole, fill=0))
 
 
 def _raised(values: Value, power: int) -> Value:
@@ -137,27 +136,27 @@ class Search:
 
     def emit(self, job: Value, first_task: Value, end_task: Value) -> None:
         with in_prologue():
-            parameters = words(words(job).load(0)).at(len(Header))
-            sizes = _Sizes(*(parameters.load(index) for index in range(len(_Sizes._fields))))
+            launch = words(words(job).load(0)).at(len(Header))
+            given = _Parameters(*(launch.load(index) for index in range(len(_Parameters._fields))))
 
         def array(position: int, kind: Kind, count: Index) -> Memory:
             data = words(words(job).load(position)).view(kind)
             return Memory(data.address, kind, (data.address, data.at(count).address))
 
-        elements = sizes.blocks * sizes.block_rows * sizes.block_columns
+        elements = given.blocks * given.block_rows * given.block_columns
         x, tensor_scale = array(1, storage_kind(self.source), elements), array(2, F32, 1).load()
-        scales = array(3, storage_kind(self.scale_dtype), sizes.blocks)
-        errors = array(4, F64, sizes.blocks)
-        blocks = _Blocks(x, self.source, sizes, self.width)
+        scales = array(3, storage_kind(self.scale_dtype), given.blocks)
+        errors = array(4, F64, given.blocks)
+        blocks = _Blocks(x, self.source, given, self.width)
         with for_range(first_task * _LANES, end_task * _LANES, _LANES) as first:
             blocks.select(first)
-            offsets = parameters.at(len(sizes))
-            scale, error = self._search(blocks, tensor_scale, offsets, sizes.offsets)
-            _store_some(scales.at(first), scale, sizes.blocks - first)
-            _store_some(errors.at(first), error, sizes.blocks - first)
+            offsets = launch.at(len(given))
+            scale, error = self._search(blocks, tensor_scale, offsets, given)
+            scales.store_first(first, scale, given.blocks - first)
+            errors.store_first(first, error, given.blocks - first)
 
     def _search(
-        self, blocks: _Blocks, tensor_scale: Value, offsets: Memory, count: Value
+        self, blocks: _Blocks, tensor_scale: Value, offsets: Memory, given: _Parameters[Value]
     ) -> tuple[Value, Value]:
         def candidate(index: Index) -> Value:
             return clamp(first + offsets.load(index).to(I32), *scale_code_range(self.scale_dtype))
@@ -167,9 +166,9 @@ class Search:
 
         # Read as integers, magnitudes sort as they should, with NaN last.
         peak = blocks.reduce(lambda x, _: abs(x).bits, maximum, I32).view(F32)
-        first = self._first_scale(peak / largest(self.dst_type) / tensor_scale)
+        first = self._first_scale(peak / given.dst_type_max.to(I32).view(F32) / tensor_scale)
         best, least = Variable(candidate(0)), Variable(constant(np.inf, F32, _LANES))
-        with if_then(count > 1), for_range(0, count) as index:
+        with if_then(given.offsets > 1), for_range(0, given.offsets) as index:
             codes = candidate(index)
             unit = _raised(self._scale(codes) / self._scale(first), self.power)
             cost = self._sum_of_errors(blocks, step_of(codes), self.power) * unit
@@ -208,17 +207,6 @@ class Search:
         return blocks.reduce(term, add, F32)
 
 
-def _store_some(memory: Memory, values: Value, room: Value) -> None:
-    """Store as many of the lanes as there is room for."""
-    with if_then(room >= _LANES):
-        memory.store(0, values)
-    with if_then(room < _LANES):
-        lanes = scratch(values.kind, _LANES)
-        lanes.store(0, values)
-        with for_range(0, room) as lane:
-            memory.store(lane, lanes.load(lane))
-
-
 @kernel(ops.search_scales, BLOCK_INPUTS)
 def search_scales(
     x: Layout,
@@ -229,16 +217,19 @@ def search_scales(
     scale_dtype: DType,
     offsets: tuple[int, ...],
     power: int,
+    dst_type_max: float,
     out: SearchedScales,
 ) -> Run:
     if x.size == 0:
         return lambda *arrays: None
     rows, columns = block_size
     width = columns if columns in _COMPILED_WIDTHS else None
-    sizes = _Sizes(out.scale.size, out.scale.shape[1], rows, columns, len(offsets))
-    tasks = block_count(sizes.blocks, _LANES)
+    given = _Parameters(
+        out.scale.size, out.scale.shape[1], rows, columns, len(offsets), float32_bits(dst_type_max)
+    )
+    tasks = block_count(given.blocks, _LANES)
     program = Search(x.dtype, dst_type, scale_dtype, width, power)
-    search = launcher(program, [*sizes, *offsets], tasks, x.size * len(offsets))
+    search = launcher(program, [*given, *offsets], tasks, x.size * len(offsets))
     no_tensor_scale = () if tensor_scale else (np.ones(1, FLOAT32),)
     is_contiguous = x.contiguous
 
