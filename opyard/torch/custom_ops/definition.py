@@ -1,7 +1,7 @@
 """Each custom op's schema, kernel and fake, read from the opyard op's signature.
 
-A dtype is named by a string, since PyTorch lacks many. Codes of such a dtype travel as uint8, one to
-a byte, and an op that reads them is told what they are by `code_dtype`.
+A dtype is named by a string, since PyTorch lacks many. Codes of such a dtype travel as uint8, one
+to a byte, and an op that reads them is told what they are by `code_dtype`.
 """
 
 import inspect

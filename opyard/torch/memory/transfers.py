@@ -44,10 +44,8 @@ def download_views(views: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     ends = [(x.storage_offset() + extent(x.shape, x.stride())) * x.itemsize for x in filled]
     start, end = min(starts, default=0), max(ends, default=0)
     start -= start % max(x.itemsize for x in views)
-    data = torch.empty(end - start, dtype=torch.uint8, device="cpu")
-    if filled:
-        array = views[0].untyped_storage().array
-        oy.copy(oy.as_strided(array, (end - start,), (1,), start, np.uint8), data.numpy())
+    span = oy.as_strided(views[0].untyped_storage().array, (end - start,), (1,), start, np.uint8)
+    data = torch.from_numpy(oy.to_host(span)).clone()
     return [_view_on(data.untyped_storage(), start, x) for x in views]
 
 
