@@ -14,7 +14,7 @@ from rich.progress import Progress
 
 from .contenders import PEERS
 from .goals import BARE, OURS, Result
-from .measuring import measure, started
+from .measuring import fill_caches, measure, started
 from .overheads import overheads
 from .report import markdown, print_report
 from .rows import Row, all_rows
@@ -56,12 +56,13 @@ def _parser() -> argparse.ArgumentParser:
     peers = parser.add_mutually_exclusive_group().add_argument
     peers("--peers", nargs="*", choices=PEERS, default=PEERS, help="only these, or none")
     peers("--quick", type=earlier_run, metavar="JSON", help="reuse the peers' times, for tuning")
-    add("--rounds", type=int, choices=range(1, 100), metavar="N", help="default: 5, or 2 if quick")
+    add("--rounds", type=int, choices=range(1, 100), metavar="N", help="default: 4, or 2 if quick")
     add(
         "--overheads",
         action=argparse.BooleanOptionalAction,
-        help="measure dispatch, memory, import and first calls (default: in a whole run)",
+        help="measure calls, planning, memory, import and compiles (default: in a whole run)",
     )
+    add("--prepare", action="store_true", help="only fill the compilers' caches, for a later run")
     add("--tuned-malloc", action="store_true", help="have glibc keep freed memory, in huge pages")
     add("--out", type=Path, help="write OUT.json, .md and .png (default: in build/bench)")
     add("--cache", type=Path, default="~/.cache/opyard-bench", help="for the peers' compilers")
@@ -70,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _measure_all(run: Run, rows: Sequence[Row], options: argparse.Namespace) -> None:
     names = [OURS, BARE, *options.peers]
-    rounds = options.rounds or (2 if options.quick else 5)
+    rounds = options.rounds or (2 if options.quick else 4)
     earlier = options.quick.results if options.quick else []
     bare_spellings = {result.name: result.outcomes[BARE].spelling for result in earlier}
     progress = Progress(console=Console(stderr=True), auto_refresh=False, transient=True)
@@ -111,6 +112,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.list:
         print(*(f"{row.bound:11} {row.name}" for row in rows), sep="\n")
         return 0
+    # Stopped contenders cannot notice that the driver has gone, so it has to end them itself.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if options.prepare:
+        fill_caches(rows, options.peers, options.cache.expanduser())
+        return 0
     if options.quick:
         options.peers = ()
     whole = rows == every_row and options.peers == PEERS
@@ -124,8 +130,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # This spares every library the page faults that opyard avoids by itself.
         tunables = ("hugetlb=1", "mmap_max=0", f"trim_threshold={2**34}")
         os.environ["GLIBC_TUNABLES"] = ":".join(f"glibc.malloc.{each}" for each in tunables)
-    # Stopped contenders cannot notice that the driver has gone, so it has to end them itself.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         _measure_all(run, rows, options)
         if whole if options.overheads is None else options.overheads:

@@ -8,11 +8,16 @@ CONVERSION, MEMORY, SMALL_CALL = "conversion", "memory", "small call"
 OURS, BARE = "opyard", "bare loop"
 NO_SUCH_OP = "has no operator for this"
 
+MEAN_GOAL = 3
 SMALL_CALL_SIZE = 8
 _CONVERSION_FROM = 2**18
 _LARGE_FROM = 2**22
 _NOISE = 0.95
 _SHARE_OF_BARE = 0.9
+# On a large input, these ops must also reach a share of the bare loop's speed.
+_BLOCK_QUANTIZERS = ("dynamic_block_quant", "grouped_dynamic_block_quant", "dynamic_mx_quant")
+_BLOCKS_LARGE_FROM = 2**24
+_BLOCKS_SHARE_OF_BARE = 0.7
 
 
 @dataclass
@@ -68,6 +73,9 @@ class Result:
         if ratio is None:
             return None
         at_bandwidth = None if share is None else share >= _SHARE_OF_BARE
+        is_large_quantizer = self.op in _BLOCK_QUANTIZERS and self.size >= _BLOCKS_LARGE_FROM
+        if is_large_quantizer and share is not None and share < _BLOCKS_SHARE_OF_BARE:
+            return False
         if self.bound == CONVERSION and self.size >= _CONVERSION_FROM:
             return ratio >= 2 or at_bandwidth
         if self.bound == MEMORY and self.size >= _LARGE_FROM:

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,8 @@ from .processes import ContenderError, Process
 from .rows import Row
 from .worker import Task
 
-_TURN_SECONDS = 0.03
+_COMPILERS = ("torch.compile", "torchao.compile")
+_TURN_SECONDS = 0.025
 _FAR_BEHIND = 5
 _LARGEST_FROM = 2**25
 
@@ -33,6 +34,18 @@ def started(names: Sequence[str], cache: Path) -> Iterator[dict[str, Process]]:
         for process in processes.values():
             stack.callback(process.close)
         yield processes
+
+
+def fill_caches(rows: Sequence[Row], peers: Sequence[str], cache: Path) -> None:
+    """Have the contenders that keep compiled code compile every spelling, and time nothing."""
+    with started([OURS, *(name for name in peers if name in _COMPILERS)], cache) as processes:
+        for row in rows:
+            print(row.name, flush=True)
+            with tempfile.TemporaryDirectory() as folder:
+                task = _task(row, Path(folder), checked=False)
+                for process in processes.values():
+                    with suppress(ContenderError):
+                        process.ask("compile", task)
 
 
 def measure(
@@ -67,9 +80,9 @@ def _take_turns(result: Result, processes: Mapping[str, Process], rounds: int) -
     """Replace the times of the trials, which lie too far apart, with ones taken close together."""
     medians: dict[str, list[float]] = {name: [] for name in result.times}
     for done in range(rounds):
-        # Peers that cannot decide the row drop out, but not on the word of one short turn.
+        # Peers that cannot decide the row drop out, but one short trial is not enough for that.
         times = result.times
-        resting = {name for name in _behind(result, _FAR_BEHIND) if times[name] > _TURN_SECONDS}
+        resting = {n for n in _behind(result, _FAR_BEHIND) if done or times[n] > _TURN_SECONDS}
         if done >= 2 and result.bound != SMALL_CALL:
             resting = _behind(result, 2)
         for name in (name for name in times if name not in resting):

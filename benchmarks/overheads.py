@@ -1,4 +1,4 @@
-"""The costs that are not a kernel's: dispatch, extra memory, importing and the first call."""
+"""The costs that are not a kernel's: calls, planning, extra memory, importing and compiling."""
 
 import json
 import os
@@ -19,6 +19,7 @@ from .rows import Row
 _ROOT = Path(__file__).parent.parent
 _FIRST_CALLS = (
     "grouped_dynamic_block_quant",
+    "dynamic_mx_quant",
     "nvfp4_quant",
     "quantize_linear",
     "squared_l2_norm",
@@ -37,10 +38,11 @@ class Overhead(NamedTuple):
 
 def overheads(rows: Sequence[Row]) -> Iterator[Overhead]:
     yield _dispatch()
+    yield from _small_calls()
     yield from _memory(rows)
     with tempfile.TemporaryDirectory() as folder:
         yield _import(Path(folder))
-        # Only to write Numba's own bytecode.
+        # This call only writes the back end's bytecode.
         _first_call("multiply", Path(folder, "unused"), Path(folder))
         for op in _FIRST_CALLS:
             yield from _first_calls(op, Path(folder))
@@ -72,6 +74,24 @@ def _dispatch() -> Overhead:
     return Overhead(name, measured, goal, torch >= 2 * ours)
 
 
+def _small_calls() -> Iterator[Overhead]:
+    try:
+        times = _probe("small_calls")
+    except ChildProcessError as error:
+        yield Overhead("Forms of a call, and planning", str(error), "", None)
+        return
+    for form, torch_tensors, spelled, plain in times["forms"]:
+        measured = f"{spelled * 1e6:.2f} µs against {plain * 1e6:.2f} µs for the plain call"
+        goal = "2 µs more for each" if torch_tensors else "2x the plain call"
+        limit = plain + 2e-6 * torch_tensors if torch_tensors else 2 * plain
+        yield Overhead(f"A call with {form}", measured, goal, spelled <= limit)
+    name = "A call with a DeviceArray, simulated and waited for"
+    yield Overhead(name, f"{times['device'] * 1e6:.1f} µs", "", None)
+    for op, seconds in times["planning"].items():
+        name = f"Planning {op} for a new shape"
+        yield Overhead(name, f"{seconds * 1e6:.0f} µs", "50 µs", seconds <= 50e-6)
+
+
 def extra_memory(call: Call) -> float:
     """The peak allocated beyond the outputs, as a share of them, or of a reduction's input."""
     function = public_call(call)
@@ -98,26 +118,26 @@ def _memory(rows: Sequence[Row]) -> Iterator[Overhead]:
 
 def _import(folder: Path) -> Overhead:
     runs = [_probe("import_time", **_with_bytecode(folder)) for _ in range(6)]
-    seconds, numba = min(run["seconds"] for run in runs), runs[0]["numba"]
-    measured = f"{seconds * 1e3:.0f} ms, {'with' if numba else 'without'} Numba"
+    seconds, compiler = min(run["seconds"] for run in runs), runs[0]["compiler"]
+    measured = f"{seconds * 1e3:.0f} ms, {'with' if compiler else 'without'} the compiler"
     name = "import opyard, beyond NumPy and ml_dtypes"
-    return Overhead(name, measured, "50 ms, without Numba", seconds <= 0.05 and not numba)
+    return Overhead(name, measured, "50 ms, without the compiler", seconds <= 0.05 and not compiler)
 
 
-def _first_call(op: str, cache: Path, folder: Path) -> float:
-    probe = _probe("first_call", op, NUMBA_CACHE_DIR=str(cache), **_with_bytecode(folder))
-    return float(probe["seconds"])
+def _first_call(op: str, cache: Path, folder: Path) -> Any:
+    return _probe("first_call", op, NUMBA_CACHE_DIR=str(cache), **_with_bytecode(folder))
 
 
 def _first_calls(op: str, folder: Path) -> Iterator[Overhead]:
     cache = folder / op
 
-    def run() -> tuple[float, dict[Path, int]]:
-        seconds = _first_call(op, cache, folder)
-        return seconds, {file: file.stat().st_mtime_ns for file in cache.rglob("*.nb[ci]")}
+    def run() -> tuple[Any, dict[Path, int]]:
+        times = _first_call(op, cache, folder)
+        return times, {file: file.stat().st_mtime_ns for file in cache.rglob("*")}
 
     (cold, written), (warm, rewritten) = run(), run()
-    yield Overhead(f"First {op}, empty cache", f"{cold:.2f} s", "2 s", cold <= 2)
+    measured = f"{cold['seconds']:.2f} s, after {cold['loading']:.2f} s to load the back end"
+    yield Overhead(f"First {op}, empty cache", measured, "0.3 s", cold["seconds"] <= 0.3)
     reused = bool(written) and written == rewritten
-    measured = f"{warm:.2f} s, {'from the' if reused else 'not from the'} cache"
+    measured = f"{warm['seconds'] * 1e3:.0f} ms, {'from the' if reused else 'not from the'} cache"
     yield Overhead(f"First {op}, later process", measured, "nothing compiled", reused)

@@ -17,19 +17,27 @@ def import_time() -> dict[str, Any]:
     importlib.import_module("ml_dtypes")
     start = time.perf_counter()
     importlib.import_module("opyard")
-    return {"seconds": time.perf_counter() - start, "numba": "numba" in sys.modules}
+    return {"seconds": time.perf_counter() - start, "compiler": "llvmlite" in sys.modules}
 
 
 def first_call(op: str) -> dict[str, Any]:
-    """The time of an op's first call, which includes importing Numba."""
+    """The time of an op's first call, and that of loading the back end before it."""
     from .contenders.ours import public_call
     from .rows import all_rows
 
     row = next(row for row in all_rows() if row.case.op == op and row.size >= 2**18)
     function = public_call(row.case.build(row.shape))
     start = time.perf_counter()
+    importlib.import_module("opyard.backends.compiled")
+    loaded = time.perf_counter()
     function()
-    return {"seconds": time.perf_counter() - start}
+    return {"seconds": time.perf_counter() - loaded, "loading": loaded - start}
+
+
+def small_calls() -> dict[str, Any]:
+    from .call_forms import time_device_array, time_forms, time_planning
+
+    return {"planning": time_planning(), "forms": time_forms(), "device": time_device_array()}
 
 
 def dispatch() -> dict[str, Any]:
@@ -55,5 +63,6 @@ def dispatch() -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    probes: dict[str, Any] = {f.__name__: f for f in (import_time, first_call, dispatch)}
+    every_probe = (import_time, first_call, small_calls, dispatch)
+    probes: dict[str, Any] = {probe.__name__: probe for probe in every_probe}
     print(json.dumps(probes[sys.argv[1]](*sys.argv[2:])))

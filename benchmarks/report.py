@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from .contenders import PEERS
-from .goals import BARE, NO_SUCH_OP, OURS, Result, geometric_mean
+from .goals import BARE, MEAN_GOAL, NO_SUCH_OP, OURS, Result, geometric_mean
 from .runs import Run
 
 _VERDICTS = {True: "met", False: "MISSED", None: "-"}
@@ -79,8 +79,8 @@ def summary(run: Run) -> Iterator[str]:
     mean = geometric_mean(run.results)
     if mean is not None:
         yield (
-            f"Geometric mean: {mean:.2f}x the fastest peer of each row (goal 2x: "
-            f"{_VERDICTS[mean >= 2]}). {sum(verdicts)} of {len(verdicts)} rows meet their goal."
+            f"Geometric mean: {mean:.2f}x the fastest peer of each row (goal {MEAN_GOAL}x: "
+            f"{_VERDICTS[mean >= MEAN_GOAL]}). {sum(verdicts)} of {len(verdicts)} rows meet their goal."
         )
         yield "† marks a result that differs from ours in rounding, or in the order of a sum."
     if run.borrowed:

@@ -4,6 +4,7 @@ import gc
 import os
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
@@ -61,6 +62,13 @@ class Session:
         np.empty(2**25 - 2**16, np.uint8)
         gc.freeze()
         return self._contender.version
+
+    def compile(self, task: Task) -> None:
+        call = Call(task.op, task.tensors.read(), task.attrs, task.view)
+        for spelling in self._contender.spellings(call):
+            # A spelling that fails is reported by the run that times it.
+            with suppress(Exception):
+                spelling.prepare()()
 
     def prepare(self, task: Task) -> Outcome:
         self._function = None

@@ -21,6 +21,8 @@ def result(bound, size, bare, name="op: case", **peers):
         (result(CONVERSION, 2**18, 0.1, jax=2.0, torch=9), True),
         (result(CONVERSION, 2**18, 0.1, jax=1.9, torch=9), False),
         (result(CONVERSION, 2**18, 0.9, jax=1.2), True),
+        (result(CONVERSION, 2**24, 0.7, "dynamic_mx_quant: large", jax=9), True),
+        (result(CONVERSION, 2**24, 0.6, "dynamic_mx_quant: large", jax=9), False),
         (result(CONVERSION, 2**14, 0.1, jax=1.2), True),
         (result(MEMORY, 2**24, 0.9, jax=0.96), True),
         (result(MEMORY, 2**24, 0.8, jax=3), False),

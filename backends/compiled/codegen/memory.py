@@ -9,6 +9,7 @@ from typing import Any
 from llvmlite import ir
 
 from .control import WIDE, Variable, if_then
+from .cpu import CPU
 from .function import builder, in_prologue
 from .values import (
     I1,
@@ -23,6 +24,7 @@ from .values import (
     call,
     constant,
     integer,
+    lane_numbers,
     minimum,
     type_suffix,
     vector,
@@ -84,7 +86,8 @@ class Memory:
         """Load no more than `count` elements, which is at least 1; or all, if it is None.
 
         The other lanes hold `fill`. By default they repeat the first element, so that arithmetic
-        meets no number that is not in the data. This is slow unless `CPU.has_avx512`.
+        meets no number that is not in the data. AVX-512 has masks for lanes of any width, and
+        AVX2 for those of 32 and 64 bits. Without them, this is slow.
         """
         if count is None:
             return self.load(index, lanes)
@@ -138,6 +141,8 @@ class Memory:
 
 def _mask(lanes: int, count: Value) -> Value:
     """True in the first `count` of at most 64 lanes."""
+    if not CPU.has_avx512:
+        return lane_numbers(I32, lanes) < minimum(count, lanes).to(I32)
     return (constant(-1) >> (64 - minimum(count, lanes))).to(integer(lanes)).view(I1)
 
 

@@ -20,8 +20,9 @@ from .memory import Memory, words
 from .values import I32, I64, VOID, Index, Value, call, constant, minimum, word
 
 MOST_THREADS = 256
-# Some hundred microseconds of pause instructions.
+# This many pause instructions take a few hundred microseconds.
 _SPINS_BEFORE_SLEEP = 8192
+_SPINS_BETWEEN_YIELDS = 256
 _SPINS_BEFORE_YIELD = 4096
 
 
@@ -86,6 +87,9 @@ class Worker:
             seen.set(generation)
             _pause()
             spins.set(spins.get() + 1)
+            # Another library's thread may be waiting for this core.
+            with if_then((spins.get() % _SPINS_BETWEEN_YIELDS).equals(0)):
+                _yield_core()
             with if_then(spins.get() > _SPINS_BEFORE_SLEEP):
                 # A job that opens just now is done without this worker; the next one wakes it.
                 _change("xchg", slot, WorkerSlot.ASLEEP, 1)
@@ -161,7 +165,7 @@ def _share(pool: Memory, job: Memory, threads: Value) -> None:
         spins.set(spins.get() + 1)
         # The worker may be waiting for this very core.
         with if_then(spins.get() > _SPINS_BEFORE_YIELD):
-            call("SwitchToThread" if sys.platform == "win32" else "sched_yield", I32)
+            _yield_core()
 
 
 def _take_tasks(pool: Memory, number: Value) -> None:
@@ -200,6 +204,10 @@ def _change(operation: str, memory: Memory, index: int, operand: Index) -> Value
     """Change a word atomically, and return what it was."""
     pointer = memory.pointer(index)
     return Value(builder().atomic_rmw(operation, pointer, word(operand).code, "seq_cst"))
+
+
+def _yield_core() -> None:
+    call("SwitchToThread" if sys.platform == "win32" else "sched_yield", I32)
 
 
 def _pause() -> None:
