@@ -58,7 +58,7 @@ def test_take_and_put_along_an_axis(data, shape, is_expanded):
     axis = data.draw(st.integers(0, len(shape) - 1))
     x, wanted = random(shape, "int32"), with_length(shape, axis, 20)
     index = np.broadcast_to(
-        random(wanted[:-1] + (1,) if is_expanded else wanted, "int64") % shape[axis], wanted
+        random((*wanted[:-1], 1) if is_expanded else wanted, "int64") % shape[axis], wanted
     )
     values = verified(ops.take_along_axis, x, index, axis=axis)
     verified(ops.put_along_axis, x, index, values, axis=axis, reduce="add")

@@ -84,10 +84,23 @@ def test_convolutions(size, stride, padding, dilation, groups):
     verified(ops.conv2d_weight_grad, x, result, kernel_size=size, **attrs)
 
 
+@pytest.mark.parametrize(
+    ("shape", "weights", "groups"),
+    [((1, 300, 5, 6), (9, 300, 3, 3), 1), ((2, 3, 9, 40), (6, 1, 3, 2), 3)],
+    ids=["deep", "depthwise"],
+)
+def test_convolutions_of_bfloat16(shape, weights, groups):
+    x, weight, bias = (random(each, "bfloat16") for each in (shape, weights, weights[0]))
+    verified(ops.conv2d, x, weight, bias, padding=1, groups=groups)
+
+
 @pytest.mark.parametrize("piece_bytes", [2000, 20_000])
 def test_convolutions_in_pieces(monkeypatch, piece_bytes):
     monkeypatch.setattr(unfolding, "_PIECE_BYTES", piece_bytes)
-    x, weight = random((5, 3, 7, 10 + piece_bytes // 20_000)), random((4, 3, 3, 3), seed=1)
+    x, weight = (
+        random((5, 3, 7, 10 + piece_bytes // 20_000), "float64"),
+        random((4, 3, 3, 3), "float64"),
+    )
     result = verified(ops.conv2d, x, weight, padding=1)
     verified(ops.conv2d_transpose, result, weight, padding=1)
     verified(ops.conv2d_weight_grad, x, result, kernel_size=3, padding=1)

@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from .... import ops
 from ....ops.arguments import Pair
+from ....ops.convolution.windows import Window
 from ....ops.dtype_groups import NUMBERS
 from ....ops.layout import block_count
 from ....ops.ordering import Selected
@@ -18,23 +18,14 @@ from ..formats.stored import Stored
 from ..nests import from_number, to_number
 from ..nests.nest import Nest, merged_axes, run_nest
 from ..nests.spans import NARROW, Cursor, Spacing, Span, spacing_of
+from ..products.windows import Side, Sliding, read_sides
 
 
-class _Side(NamedTuple):
-    """How the window moves along the height or the width. `step` is x's stride in bytes."""
-
-    length: Value
-    step: Value
-    size: Value
-    stride: Value
-    padding: Value
-    dilation: Value
-
-    def places(self, position: Value) -> tuple[Value, Value, Value]:
-        """The start, the stop and the step of the places within the image that a window meets."""
-        start, gap = position * self.stride - self.padding, self.dilation
-        stop = minimum(start + (self.size - 1) * gap + 1, self.length)
-        return where(start < 0, gap - 1 - ~start % gap, start), stop, gap
+def _met(side: Side, place: Value) -> tuple[Value, Value, Value]:
+    """The start, the stop and the step of the positions within the image that a window meets."""
+    start, gap = place * side.stride - side.padding, side.dilation
+    stop = minimum(start + (side.size - 1) * gap + 1, side.length)
+    return where(start < 0, gap - 1 - ~start % gap, start), stop, gap
 
 
 @dataclass(frozen=True)
@@ -45,9 +36,9 @@ class MaxPool:
     spacing: Spacing
 
     def emit(self, nest: Nest) -> None:
-        images, x_stride, values_stride, indices_stride, columns, *sides = nest.parameters
-        down, across = _Side(*sides[: len(sides) // 2]), _Side(*sides[len(sides) // 2 :])
-        with nest.each_task() as task, for_range(0, columns) as column:
+        images, x_stride, values_stride, indices_stride, *_ = nest.parameters
+        down, across = read_sides(nest.parameters)
+        with nest.each_task() as task, for_range(0, across.places) as column:
             (x, values, indices), (first_image, row) = task.arrays, task.counters
             span = Span(0, NARROW, minimum(images - first_image, NARROW))
 
@@ -56,7 +47,7 @@ class MaxPool:
                 number = to_number(Stored(span.load(cursor), self.dtype))
                 return number, (i * across.length + j).to(I64).repeat(NARROW)
 
-            rows_met, columns_met = down.places(row), across.places(column)
+            rows_met, columns_met = _met(down, row), _met(across, column)
             best, place = map(Variable, element(rows_met[0], columns_met[0]))
             with for_range(*rows_met) as i, for_range(*columns_met) as j:
                 number, index = element(i, j)
@@ -88,7 +79,7 @@ def max_pool2d(
         (block_count(images, NARROW), *[NARROW * step for step in (*image_strides, 1)], 0),
         (rows, 0, layouts[1].strides[-2], layouts[2].strides[-2], 0, 1),
     ]
-    sides = zip(x.shape[-2:], x.strides[-2:], kernel_size, stride, padding, dilation, strict=True)
-    parameters = [images, *image_strides, columns, *[number for side in sides for number in side]]
+    sliding = Sliding(x, Window(kernel_size, stride, padding, dilation), (rows, columns))
+    parameters = [images, *image_strides, *sliding.sides]
     body = MaxPool(x.dtype, spacing_of(image_strides[0], x.dtype.itemsize))
     return run_nest(body, layouts, axes, parameters, 4 * out.values.size * math.prod(kernel_size))

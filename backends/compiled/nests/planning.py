@@ -7,7 +7,7 @@ from ....registry import Layout
 from ..codegen.control import WIDE
 from ..codegen.launch import Run
 from .lines import LineLoop, LineRecipe
-from .nest import Axis, broadcast_strides, merged_axes, run_nest
+from .nest import Axis, broadcast_strides, do_nothing, merged_axes, run_nest
 from .spans import NARROW, spacing_of
 
 # Rows are cut into pieces of this many elements, so that threads can share one.
@@ -55,6 +55,8 @@ def along_axis(
     A recipe that `is_serial` gets the elements of a line one after another.
     """
     x = layouts[0]
+    if 0 in x.shape:
+        return do_nothing
     shape = list(x.shape or (1,))
     strides = [broadcast_strides(layout, len(shape)) for layout in layouts]
     line = (shape.pop(axis), *[each.pop(axis) for each in strides])

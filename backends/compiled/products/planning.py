@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from .blocked import MOST_TASK_ROWS, BlockedProduct
 from .dots import DOTS_AT_ONCE, Dots
 from .matrices import LANES, matrix_strides, storage_of
 from .panels import PANEL_WIDTH, pairs_up
+from .windows import Sliding
 
 # BLAS is the quicker from this many rows and columns on.
 _BLAS_SIDE = 257
@@ -46,12 +48,17 @@ def product(left: Layout, right: Layout, bias: Layout | None, result: Layout) ->
         return blas_product(layouts)
     if rows == 1 and right_by_columns and matrix_strides(left)[1] == size:
         return _dots(layouts)
-    is_large = min(rows, columns) >= _BLAS_SIDE or rows == 1
-    if result.dtype == FLOAT32 and is_large and suits_blas(left) and suits_blas(right):
+    is_one_row = rows == 1 and result.dtype == FLOAT32
+    if (is_one_row or is_for_blas(result)) and suits_blas(left) and suits_blas(right):
         return blas_product(layouts)
     # The side that is broadcast is read in place, so it should be the large one.
     swapped = (right_by_columns and rows < columns) or columns < LANES <= rows
-    return _blocked(layouts, swapped=swapped)
+    return blocked_product(layouts, swapped=swapped)
+
+
+def is_for_blas(result: Layout) -> bool:
+    is_large = min(result.shape[-2:]) >= _BLAS_SIDE
+    return result.dtype == FLOAT64 or (result.dtype == FLOAT32 and is_large)
 
 
 def _without_terms(bias: Layout | None, result: Layout) -> Run:
@@ -80,8 +87,13 @@ def _dots(layouts: Sequence[Layout]) -> Run:
     )
 
 
-def _blocked(layouts: Sequence[Layout], *, swapped: bool) -> Run:
-    """If `swapped`, this computes the transposed result, as `right.T @ left.T`."""
+def blocked_product(
+    layouts: Sequence[Layout], *, swapped: bool = False, images: Sliding | None = None
+) -> Run:
+    """If `swapped`, this computes the transposed result, as `right.T @ left.T`.
+
+    With `images`, the right side is their matrix, and its rows' stride is that of their channels.
+    """
     batches, strides = _batches(layouts)
     result, depth = layouts[-1], layouts[0].shape[-1]
     (rows, columns), dtype = result.shape[-2:], result.dtype
@@ -97,8 +109,18 @@ def _blocked(layouts: Sequence[Layout], *, swapped: bool) -> Run:
         (panels, *still, 0, PANEL_WIDTH),
     ]
     storages = tuple([storage_of(dtype, *each) for each in strides])
-    body = BlockedProduct(storages, pairs_up(dtype, depth), swapped)
-    parameters = (rows, columns, depth, task_rows, *[stride for each in strides for stride in each])
+    body = BlockedProduct(
+        storages, pairs_up(dtype, depth), swapped, images.spacing if images else None
+    )
+    parameters = (
+        rows,
+        columns,
+        depth,
+        task_rows,
+        *chain(*strides),
+        *(images.sides if images else ()),
+    )
+    layouts = [layouts[0], images.x, *layouts[2:]] if images else layouts
     return run_nest(body, layouts, axes, parameters, result.size * depth // TERMS_PER_ELEMENT)
 
 
