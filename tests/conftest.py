@@ -1,5 +1,6 @@
-"""What every test shares: the settings of hypothesis, and the option `--share`."""
+"""What every test shares: the settings of hypothesis and the collector, and the option `--share`."""
 
+import gc
 import re
 from argparse import ArgumentTypeError
 from collections import defaultdict
@@ -46,3 +47,10 @@ def pytest_collection_modifyitems(config, items):
     kept = {item for cases in functions.values() for item in share_of(cases, *share)}
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = [item for item in items if item in kept]
+
+
+def pytest_collection_finish():
+    """Garbage collection would take a fifth of a run, mostly to scan the tests' own objects."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
