@@ -7,6 +7,9 @@ import opyard as oy
 from tests.torch.architectures import ARCHITECTURES, build
 from tests.torch.comparing import moved
 
+# transformers and what it imports use much that is deprecated.
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
 
 def logits_and_gradients(model, inputs):
     logits = model(**inputs).logits

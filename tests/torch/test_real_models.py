@@ -11,6 +11,9 @@ import opyard as oy
 import opyard.torch
 from tests.torch.comparing import moved
 
+# transformers and what it imports use much that is deprecated.
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
 # No logit may be further from the CPU's than this share of the largest one.
 TOLERANCE = 1e-4
 IDS = {"input_ids": torch.tensor([[504, 3575, 282, 4649, 314, 7042, 30, 378]])}

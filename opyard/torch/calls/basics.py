@@ -123,7 +123,7 @@ def copy(target: Tensor, source: Any, non_blocking: bool = False) -> Tensor:
         return _copy_on_device(target, source)
     if source.device == target.device:
         if _is_lazy(source) or _is_lazy(target):
-            return _lazy_fallback(_COPY, target, source)
+            return _copy_lazy(target, source)
         return _copy_on_device(target, source)
     if is_recording(source.device) or (is_recording(target.device) and source.dim()):
         raise NeedsValues
@@ -169,11 +169,15 @@ def _is_lazy(x: Tensor) -> bool:
     return bool(x.is_conj() or x.is_neg())
 
 
-def _lazy_fallback(op: Any, *args: Tensor) -> Any:
-    if is_recording(args[0].device):
+def _copy_lazy(target: Tensor, source: Tensor) -> Tensor:
+    """Copy where a tensor is lazily conjugated or negated, which no signature describes."""
+    if is_recording(target.device):
         raise NeedsValues
-    reason = "a tensor is lazily conjugated or negated"
-    return fall_back(op, place_at(args[0].device), reason, args, {})
+    if _is_lazy(target) or source.is_neg() or source.dtype != target.dtype:
+        reason = "a tensor is lazily conjugated or negated"
+        return fall_back(_COPY, place_at(target.device), reason, (target, source), {})
+    torch.view_as_real(_copy_on_device(target, source.conj()))[..., 1].neg_()
+    return target
 
 
 def _taking_host_indices(name: str) -> Kernel:

@@ -1,4 +1,4 @@
-"""PyTorch's own decompositions, less those that don't give its CPU kernel's results."""
+"""PyTorch's own decompositions, for the calls on which they give its CPU kernel's results."""
 
 from contextvars import ContextVar
 from functools import cache
@@ -11,7 +11,8 @@ from ..private import Kernel, Overload, decomposition_of, tree_leaves
 from .recording import Unsupported
 from .schemas import is_random, name_of, written_names
 
-_UNFAITHFUL: set[str] = set()
+# On integers, the CPU's kernels of these work in fixed point.
+_FLOATS_ONLY = ("aten::upsample_bi", "aten::upsample_linear", "aten::upsample_trilinear")
 
 _running: ContextVar[tuple[Overload, ...]] = ContextVar("opyard.torch decompositions", default=())
 
@@ -20,7 +21,7 @@ _running: ContextVar[tuple[Overload, ...]] = ContextVar("opyard.torch decomposit
 def decomposition_for(op: Overload) -> Kernel | None:
     decomposition = decomposition_of(op)
     name = name_of(op)
-    if decomposition is None or written_names(op) or is_random(op) or name[6:] in _UNFAITHFUL:
+    if decomposition is None or written_names(op) or is_random(op):
         return None
 
     def decompose(*args: Any, **kwargs: Any) -> Any:
@@ -28,6 +29,8 @@ def decomposition_for(op: Overload) -> Kernel | None:
         if op in _running.get():
             raise Unsupported(f"{name} has no lowering or decomposition")
         _require_computable(args, kwargs)
+        if name.startswith(_FLOATS_ONLY) and not args[0].is_floating_point():
+            raise Unsupported("its decomposition rounds integers in another way")
         token = _running.set((*_running.get(), op))
         try:
             return decomposition(*args, **kwargs)

@@ -1,5 +1,6 @@
 """Recording one ATen call: by its lowering, else by its functional twin, else its decomposition."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import Any
@@ -23,6 +24,10 @@ from ..private import (
 from .decompositions import decomposition_for
 from .recording import Unsupported, current, recording, slot_of
 from .schemas import functional_twin, name_of, out_names, with_numbers_wrapped, written_tensors
+
+
+# These compute as they would without `out`, and then convert the result to its dtype.
+_CASTS_TO_OUT = re.compile("aten::(add|sub|mul|div|eq|ne|lt|le|gt|ge|logical_.*)")
 
 
 def record(op: Overload, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -84,7 +89,7 @@ def _through_twin(op: Overload, twin: Overload, *args: Any, **kwargs: Any) -> An
         if result.dtype != target.dtype:
             require(torch.can_cast(result.dtype, target.dtype))
             # Other ops compute in the dtype of `out`, or refuse it.
-            require(is_pointwise and (not out_names(op) or name_of(twin) in _CASTING_TO_OUT))
+            require(is_pointwise and (not out_names(op) or _CASTS_TO_OUT.fullmatch(name_of(twin))))
         if result.shape != target.shape:
             require(bool(out_names(op)) and not target.numel())
             target.resize_(result.shape).as_strided_(result.shape, result.stride())
@@ -93,11 +98,6 @@ def _through_twin(op: Overload, twin: Overload, *args: Any, **kwargs: Any) -> An
     for target, result in zip(targets, results, strict=True):
         target.copy_(result)
     return tuple(targets) if len(targets) > 1 else targets[0]
-
-
-_CASTING_TO_OUT = {
-    f"aten::{name}" for name in ["add", "sub", "mul", "div", "eq", "ne", "lt", "le", "gt", "ge"]
-}
 
 
 def _as_results(results: Any, expected: Any, first_slot: int, written: list[Any]) -> Any:

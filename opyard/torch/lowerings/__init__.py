@@ -11,6 +11,7 @@ can then use torch ops alone.
 
 from . import (
     attention,
+    complex_numbers,
     convolutions,
     copies,
     creation,
@@ -30,6 +31,7 @@ from .table import LOWERINGS
 __all__ = [
     "LOWERINGS",
     "attention",
+    "complex_numbers",
     "convolutions",
     "copies",
     "creation",

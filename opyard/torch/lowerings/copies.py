@@ -77,3 +77,14 @@ def flip(x: Tensor, dims: Sequence[int]) -> Tensor:
         backwards = torch.arange(x.shape[axis] - 1, -1, -1, device=x.device)
         result = run(ops.gather, result, backwards, axis=axis)
     return result if x.is_contiguous() else torch.empty_like(x).copy_(result)
+
+
+@lowers("roll")
+def roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
+    if not dims and len(shifts) == 1:
+        return roll(x.reshape(-1), shifts, [0]).view(x.shape)
+    require(len(shifts) == len(dims) > 0 and x.dim())
+    for shift, dim in zip(shifts, dims, strict=True):
+        cut = -shift % max(x.shape[axis_of(x, dim)], 1)
+        x = torch.cat(x.tensor_split([cut], dim)[::-1], dim)
+    return x

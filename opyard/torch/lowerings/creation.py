@@ -66,3 +66,24 @@ def arange_into(start: Any, end: Any, step: Any = 1, *, out: Tensor) -> Tensor:
     values = torch.arange(start, end, step, dtype=out.dtype, device=out.device)
     decline_if(out.numel() and out.shape != values.shape, "an `out` of another shape")
     return out.resize_(values.shape).copy_(values)
+
+
+@lowers("eye.m_out")
+def eye_into(rows: int, columns: int, *, out: Tensor) -> Tensor:
+    require(rows >= 0 and columns >= 0)
+    out.resize_(rows, columns).zero_().diagonal().fill_(1)
+    return out
+
+
+lowers("eye.out")(lambda size, *, out: eye_into(size, size, out=out))
+
+
+@lowers("linspace.out")
+def linspace_into(start: Any, end: Any, count: int, *, out: Tensor) -> Tensor:
+    """As PyTorch does, it counts the second half back from the end."""
+    decline_if(out.dtype not in (torch.float32, torch.float64), str(out.dtype))
+    decline_if(count < 2 or out.numel() not in (0, count) or out.dim() != 1, "this size")
+    start, end = checked_number(start, out.dtype), checked_number(end, out.dtype)
+    index, step = torch.arange(count, device=out.device), (end - start) / (count - 1)
+    values = torch.where(index < count // 2, start + step * index, end - step * (count - 1 - index))
+    return out.resize_(count).copy_(values)

@@ -11,6 +11,7 @@ from opyard import ops
 from ..calls.schemas import number_as_tensor
 from ..memory.dtypes import FLOATS
 from .checks import decline_if, require, require_nonzero, require_writable
+from .complex_numbers import complex_product
 from .operands import (
     HALVES,
     checked_number,
@@ -58,7 +59,8 @@ def subtract_from(x: Any, y: Any, alpha: Any = 1) -> Tensor:
 
 @lowers("mul.Tensor")
 def multiply(x: Any, y: Any) -> Tensor:
-    return _scaling(ops.multiply, x, y, torch.result_type(x, y))
+    dtype = torch.result_type(x, y)
+    return complex_product(x, y, dtype) if dtype.is_complex else _scaling(ops.multiply, x, y, dtype)
 
 
 @lowers("div.Tensor", "div.Tensor_mode")

@@ -118,3 +118,11 @@ def dropout(x: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
     decline_if(train is False or not 0 < p < 1, "a call that drops all or nothing")
     keep = torch.empty_like(x, dtype=torch.bool).bernoulli_(1 - p)
     return x * (keep.to(x.dtype) / (1 - p)), keep
+
+
+def _ignoring_nan(op: Any, x: Tensor, y: Tensor) -> Tensor:
+    return torch.where(x != x, y, torch.where(y != y, x, binary(op, x, y)))
+
+
+lowers("fmax")(partial(_ignoring_nan, ops.maximum))
+lowers("fmin")(partial(_ignoring_nan, ops.minimum))
