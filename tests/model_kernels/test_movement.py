@@ -81,3 +81,12 @@ def test_an_index_that_changes_after_its_check_stays_in_bounds():
 def test_full_and_arange(dtype):
     assert verified(ops.full, shape=(3, 70), value=-3, dtype=dtype).dtype == oy.as_dtype(dtype)
     assert verified(ops.arange, count=70, start=100, step=-3, dtype=dtype)[-1] == -107
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"), [((300, 200), (1, 0)), ((1, 1024, 4, 8), (0, 2, 1, 3))], ids=["2d", "heads"]
+)
+def test_large_transposed_copies(shape, axes):
+    x = random(shape).transpose(axes)
+    assert (verified(ops.assign, x) == x).all()
+    assert (verified(ops.concat, [x, x]) == np.concatenate([x, x])).all()

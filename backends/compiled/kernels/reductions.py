@@ -72,7 +72,7 @@ def _passes(
     first = tiled(Total(measure), grid, operands, copies=copies)
     if not left:
         return first
-    rest = reduction(Sum() if isinstance(measure, Sum) else Peak(), partial, left, wanted)
+    rest = reduction(Sum() if isinstance(measure, Sum) else measure, partial, left, wanted)
     size, dtype = partial.size, partial.dtype
 
     def run(x: Array, out: Array) -> None:

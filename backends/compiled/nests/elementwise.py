@@ -62,7 +62,7 @@ def copy_into(x: Layout, target: Layout, *, in_order: bool = False) -> Run:
         shape, source_strides, target_strides = zip(*axes, strict=True)
         if Layout(shape, x.dtype, target_strides).contiguous:
             source = Layout(shape, x.dtype, source_strides)
-            return loops.elementwise(Recipe(), [source], source)
+            return loops.elementwise(Recipe(), [source], Spec(shape, x.dtype))
     return along_rows(EachElement(Recipe()), [x, target], axes, in_order=in_order)
 
 
