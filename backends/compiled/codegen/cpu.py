@@ -34,6 +34,11 @@ class Cpu:
         return self.triple.startswith(("aarch64", "arm64"))
 
     @property
+    def amd(self) -> bool:
+        """Only AMD's CPUs have SSE4a."""
+        return self.has("sse4a")
+
+    @property
     def has_avx2(self) -> bool:
         return self.has("avx2")
 

@@ -23,7 +23,7 @@ MOST_THREADS = 256
 # This many pause instructions take a few hundred microseconds.
 _SPINS_BEFORE_SLEEP = 8192
 _SPINS_BETWEEN_YIELDS = 256
-_SPINS_BEFORE_YIELD = 4096
+_SPINS_BEFORE_YIELD = 2048
 
 
 class Header(IntEnum):
@@ -88,7 +88,8 @@ class Worker:
             _pause()
             spins.set(spins.get() + 1)
             # Another library's thread may be waiting for this core.
-            with if_then((spins.get() % _SPINS_BETWEEN_YIELDS).equals(0)):
+            is_idle = spins.get() > _SPINS_BEFORE_YIELD
+            with if_then(is_idle & (spins.get() % _SPINS_BETWEEN_YIELDS).equals(0)):
                 _yield_core()
             with if_then(spins.get() > _SPINS_BEFORE_SLEEP):
                 # A job that opens just now is done without this worker; the next one wakes it.

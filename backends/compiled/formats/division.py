@@ -2,19 +2,24 @@
 
 from dataclasses import replace
 
+from ..codegen.cpu import CPU
 from ..codegen.values import F32, F64, I32, Value, alike, intrinsic, join
 
 # For divisors in this range, the residual of any quotient from 2^-30 up is too large to underflow.
 _LEAST_DIVISOR, _GREATEST_DIVISOR = 2.0**-70, 2.0**40
 LARGEST_COUNT = 1 << 16
+# Intel's divider takes a 512-bit register in parts, so the multipliers alone are quicker there.
+HAS_NARROW_DIVIDER = CPU.has_avx512 and not CPU.amd
 
 
 def divide(x: Value, divisor: Value, reciprocal: Value) -> Value:
-    """`x / divisor`. The divider takes half of the lanes, and the multipliers beside it the rest.
+    """`x / divisor`. A quick divider takes half of the lanes, and the multipliers the rest.
 
     A quotient that is infinite, or within a step of it, may come out as NaN.
     """
     operands = alike(x, divisor, reciprocal)
+    if HAS_NARROW_DIVIDER:
+        return corrected_product(*operands)
     first, second = zip(*(each.unordered.split(x.lanes // 2) for each in operands), strict=True)
     quotients = join([first[0] / first[1], corrected_product(*second)])
     return replace(quotients, order=operands[0].order)

@@ -11,10 +11,12 @@ from .... import ops
 from ....ops.block import Quantized
 from ....ops.formats import BLOCK_CODES, BLOCK_INPUTS, FLOAT32, INT8, largest
 from ....registry import Array, DType, Layout, Spec
+from ..codegen.control import Attempt
 from ..codegen.launch import Run
 from ..codegen.values import F32, Value, is_finite, minimum, where
 from ..declaration import kernel
 from ..formats.decode import decode
+from ..formats.division import HAS_NARROW_DIVIDER, divide
 from ..formats.encode import Encoding, encode, zero_nans
 from ..loops import (
     Blocks,
@@ -31,6 +33,8 @@ from ..loops import (
 )
 from .dequantize import Dequantize
 from .quantize import attempt_quick_division, reciprocal_for_quick_division
+
+_LARGEST_QUICK_PEAK = 2.0**50
 
 
 @dataclass(frozen=True)
@@ -50,18 +54,26 @@ class QuantizeBlocks(Recipe):
         blocks.write("scale", scale.bits)
         blocks.allow_shortcut(is_finite(scale) & (scale > 0))
         if self.encoding.dtype != INT8:
-            return {"scale": scale}
+            if not HAS_NARROW_DIVIDER:
+                return {"scale": scale}
+            # Under a capped scale, a larger peak could give a quotient that overflows.
+            blocks.allow_shortcut(peak < _LARGEST_QUICK_PEAK)
         return {"scale": scale, "reciprocal": reciprocal_for_quick_division(blocks, scale)}
 
     def result(self, elements: Elements) -> Value:
         x, scale = decode(elements.sources[0]), elements.factors["scale"]
-        dtype = self.encoding.dtype
-        if dtype != INT8:
-            # A plain division costs nothing here, because encoding a float takes longer.
-            steps = elements.unless_ordinary(x / scale, zero_nans)
-            return encode(steps, self.encoding, has_nans=False)
-        quick = partial(attempt_quick_division, elements, dtype)
-        return elements.shortcut(quick, lambda: encode(x / scale, self.encoding))
+        dtype, reciprocal = self.encoding.dtype, elements.factors.get("reciprocal")
+        if dtype == INT8:
+            quick = partial(attempt_quick_division, elements, dtype)
+            return elements.shortcut(quick, lambda: encode(x / scale, self.encoding))
+
+        def quotients() -> Attempt:
+            # Where the divider keeps up with the encoder, a plain division costs nothing.
+            steps = x / scale if reciprocal is None else divide(x, scale, reciprocal)
+            return Attempt(steps, elements.ordinary)
+
+        steps = elements.shortcut(quotients, lambda: zero_nans(x / scale))
+        return encode(steps, self.encoding, has_nans=False)
 
 
 def _grid(x: Layout, group_list: Layout | None, block_rows: int, block_columns: int) -> Grid:

@@ -22,7 +22,7 @@ _LONG_RUN = 1024
 _RUNS_TO_PAY = 32
 # The sizes below were measured on Zen 3 and on Zen 5. The second is slower over several streams
 # than over one, and gains more from storing past the cache.
-_IS_LIKE_ZEN5 = CPU.has_avx512 and CPU.has("sse4a")
+_IS_LIKE_ZEN5 = CPU.has_avx512 and CPU.amd
 # A job that reads and writes this many bytes is taken not to fit in the last-level cache.
 _PAST_THE_CACHE = 40 << 20
 _INTERLEAVED_FROM = math.inf if _IS_LIKE_ZEN5 else _PAST_THE_CACHE
