@@ -69,13 +69,17 @@ def test_every_16_bit_value_quantizes_to_int8(source):
         agree(ops.quantize_linear, x, scale, dtype="int8", round_type=1)
 
 
-def test_int8_blocks_at_every_tie():
-    steps = np.arange(-254, 258).clip(max=254) / 2
+@pytest.mark.parametrize("dtype", ["int8", "float8_e5m2"])
+def test_blocks_at_every_tie(dtype):
+    values = np.unique(as_float64(finite_codes(dtype)))
+    values = values[abs(values) <= values[-1]]
+    ties = (values[1:] + values[:-1]) / 2
+    steps = np.resize([*values, *ties, -0.0, -1e-30], 512)
     for scale in scales():
         x = around(steps * float(scale)).reshape(3, -1)
         for min_scale in (0, 2.0**60):
             agree(
-                ops.dynamic_block_quant, x, dst_type="int8", col_block_size=512, min_scale=min_scale
+                ops.dynamic_block_quant, x, dst_type=dtype, col_block_size=512, min_scale=min_scale
             )
 
 

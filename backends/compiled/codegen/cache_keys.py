@@ -28,7 +28,7 @@ _PACKAGE = __name__.partition(".")[0]
 # The source or the version of each of these is part of the key.
 _KNOWN_PACKAGES = (_PACKAGE, "builtins", "copyreg", "ml_dtypes", "numpy")
 # The parts of the package that compiled code can depend on.
-_SOURCE_FOLDERS = ("backends/compiled", "ops")
+_SOURCE_FOLDERS = ("backends", "ops", "registry")
 
 
 def key_of_text(text: str) -> bytes:

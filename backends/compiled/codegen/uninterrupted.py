@@ -7,6 +7,8 @@ An interrupted caller stops waiting, and the work still finishes.
 
 import _thread
 import atexit
+import sys
+import threading
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -18,10 +20,14 @@ Result = TypeVar("Result")
 _STACK_BYTES = 16 << 20
 
 _running = _thread.allocate_lock()
+_this_thread = threading.local()
 
 
 def run_uninterrupted(work: Callable[[], Result]) -> Result:
     """The result of `work()`. Only one piece of work runs at a time."""
+    if getattr(_this_thread, "is_working", False):
+        # A finalizer has called an op in the middle of other work, which must not wait for itself.
+        return work()
     results: list[Result] = []
     errors: list[BaseException] = []
     finished = _thread.allocate_lock()
@@ -29,14 +35,16 @@ def run_uninterrupted(work: Callable[[], Result]) -> Result:
 
     def run() -> None:
         try:
+            _this_thread.is_working = True
             with delaying_forks(), _running:
                 results.append(work())
         except BaseException as error:
             errors.append(error)
         finally:
+            _this_thread.is_working = False
             finished.release()
 
-    if not _start_thread(run):
+    if sys.is_finalizing() or not _start_thread(run):
         run()
     finished.acquire()
     if errors:
