@@ -84,6 +84,7 @@ def elementwise(rng):
         *(scattered(rng, rng.integers(2, size=s).astype(d)) for s, d in [(x, first), (y, second)]),
     )
     check(rng, ops.multiply, values(rng, x, "f4"), values(rng, y, "f4"))
+    check(rng, ops.assign, values(rng, shape, "f4"))
     along = rng.integers(len(shape))
     channels = [size if k == along else 1 for k, size in enumerate(shape)][
         rng.integers(along + 1) :

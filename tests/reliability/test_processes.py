@@ -70,7 +70,7 @@ def test_a_forked_child_can_use_threads_and_fork_again():
     [
         "is_right('numba')",
         "is_right('sim:0')",
-        "oy.register_kernel('cast', 'numpy', 'int8', lambda x, *, dtype: x).undo()",
+        "oy.register_kernel('cast', 'numpy', 'complex64', lambda x, *, dtype: x).undo()",
     ],
 )
 def test_a_fork_while_another_thread_is_busy(activity, tmp_path):

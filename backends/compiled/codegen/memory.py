@@ -33,18 +33,6 @@ from .values import (
     word,
 )
 
-__all__ = [
-    "CACHE_LINE",
-    "CHECKS_BOUNDS",
-    "REGISTER_BYTES",
-    "Memory",
-    "choose",
-    "fence",
-    "large_scratch",
-    "scratch",
-    "words",
-]
-
 # Scratch may be written this far past its last element, so that its loops need no tails.
 _SCRATCH_PADDING = WIDE
 CACHE_LINE = 64

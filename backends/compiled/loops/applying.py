@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from ..codegen.control import LANE_TIERS, WIDE, for_range, masked_sweep
-from ..codegen.memory import REGISTER_BYTES
-from ..codegen.values import Value, constant, minimum
+from ..codegen.values import REGISTER_BYTES, Value, constant, minimum
 from ..formats.stored import Stored
 from .factoring import Factors
 from .frame import Frame

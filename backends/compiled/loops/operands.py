@@ -99,7 +99,7 @@ def source(name: str, layout: Layout, packed: DType | None = None) -> GridOperan
 
 def target(spec: Spec, *, packed: bool = False) -> GridOperand:
     """The contiguous output with an element for each of the grid's."""
-    return GridOperand(_part("out", Role.TARGET, spec.dtype, packed), spec)
+    return GridOperand(_part("out", Role.TARGET, spec.dtype, packed), _without_strides(spec))
 
 
 def per_block(
@@ -115,7 +115,12 @@ def per_block(
 
 def block_result(name: str, spec: Spec) -> GridOperand:
     """A contiguous output with an entry for each block."""
-    return GridOperand(_part(name, Role.BLOCK_RESULT, spec.dtype), spec)
+    return GridOperand(_part(name, Role.BLOCK_RESULT, spec.dtype), _without_strides(spec))
+
+
+def _without_strides(spec: Spec) -> Spec:
+    """An output is contiguous, even if the Layout of an input describes it."""
+    return Spec(spec.shape, spec.dtype) if isinstance(spec, Layout) else spec
 
 
 def group_ends(groups: int) -> GridOperand:
