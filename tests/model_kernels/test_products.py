@@ -114,3 +114,11 @@ def test_max_pool(size, stride, dilation, pads, ceil_mode):
     padding = (size[0] // 2 * pads, size[1] // 2 * pads)
     attrs = {"stride": stride, "padding": padding, "dilation": dilation, "ceil_mode": ceil_mode}
     verified(ops.max_pool2d, x, kernel_size=size, **attrs)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_products_that_go_to_blas(order):
+    x, weight = random((260, 20)), np.asarray(random((270, 20), seed=1), order=order)
+    verified(ops.linear, x, weight, random(270))
+    verified(ops.linear, x[0], weight, random(270))
+    verified(ops.conv2d, random((2, 2, 17, 17)), random((260, 2, 3, 3)), random(260), padding=1)

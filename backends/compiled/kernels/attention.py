@@ -1,19 +1,20 @@
 """Attention, as a nest over the heads."""
 
+from itertools import chain
+
 from .... import ops
 from ....ops.formats import BFLOAT16, FLOAT16, FLOAT32
 from ....ops.layout import block_count
 from ....registry import Layout, Spec
-from ..codegen.launch import Run
+from ..codegen.launch import Run, float_words
 from ..declaration import kernel
-from ..nests import float_words
-from ..nests.nest import Body, broadcast_strides, merged_axes, run_nest
-from ..nests.spans import Spacing
-from ..products.attention import Attention
-from ..products.matrices import storage_of
+from ..loops.strides import broadcast_strides, merged_axes
+from ..nests.nest import Body, run_nest
+from ..nests.spans import spacing_of
+from ..products.attention import plan_attention
+from ..products.blocked import TERMS_PER_ELEMENT
 from ..products.one_query import OneQuery
-from ..products.panels import PANEL_WIDTH, pairs_up
-from ..products.planning import TERMS_PER_ELEMENT
+from ..products.panels import PANEL_WIDTH
 
 
 @kernel(ops.attention, (FLOAT16, BFLOAT16, FLOAT32))
@@ -39,12 +40,16 @@ def attention(
     leading = merged_axes((*batch, key_heads, sharing), [each[:-2] for each in strides])
     axes = [(*axis, 0) for axis in leading]
     axes.append((block_count(queries, PANEL_WIDTH), *[0] * len(layouts), PANEL_WIDTH))
-    pairs = zip(layouts, strides, strict=True)
-    storages = tuple([storage_of(layout.dtype, *each[-2:]) for layout, each in pairs])
-    matrix_strides = [stride for each in strides for stride in each[-2:]]
-    body: Body = Attention(storages, causal, pairs_up(query.dtype, depth))
+    matrices = [(each[-2], each[-1]) for each in strides]
+    dtypes, size = [layout.dtype for layout in layouts], query.dtype.itemsize
     terms = out.size // max(width, 1) * keys * (depth + width)
-    if queries == 1 and all(each.columns is Spacing.ADJACENT for each in storages[:3]):
-        body, keys = OneQuery(storages), min(keys, 1) if causal else keys
-    parameters = (*float_words(scale), queries, keys, depth, width, *matrix_strides)
+    body: Body
+    if queries == 1 and all(across == size for _, across in matrices[:3]):
+        masks = (
+            None if mask is None else (mask.dtype, spacing_of(matrices[3][1], mask.dtype.itemsize))
+        )
+        body, routines, keys = OneQuery(query.dtype, masks), [], min(keys, 1) if causal else keys
+    else:
+        body, routines = plan_attention(dtypes, matrices, depth, causal)
+    parameters = (*float_words(scale), queries, keys, depth, width, *chain(*matrices), *routines)
     return run_nest(body, layouts, axes, parameters, terms // TERMS_PER_ELEMENT)

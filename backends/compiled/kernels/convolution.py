@@ -11,11 +11,13 @@ from ....ops.formats import FLOATS
 from ....registry import Array, Layout, Spec
 from ..codegen.launch import Run
 from ..declaration import kernel
+from ..loops.strides import broadcast_strides, merged_axes
 from ..nests import do_nothing
-from ..nests.nest import broadcast_strides, merged_axes, run_nest
+from ..nests.nest import run_nest
 from ..products import product
+from ..products.blocked import blocked_product
 from ..products.depthwise import Depthwise
-from ..products.planning import blocked_product, is_for_blas
+from ..products.planning import is_for_blas
 from ..products.unfolding import pieces, unfolder
 from ..products.windows import Sliding
 

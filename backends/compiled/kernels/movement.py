@@ -9,10 +9,10 @@ from ....ops.dtype_groups import ALL_DTYPES, MODEL_DTYPES, NUMBERS
 from ....ops.formats import FLOATS
 from ....ops.layout import Shape
 from ....registry import Array, DType, Layout, Spec
-from ..codegen.launch import Run
+from ..codegen.launch import Run, float_words
 from ..codegen.values import F64, I64
 from ..declaration import kernel
-from ..nests import Lines, Place, along_axis, copy_into, float_words, from_number
+from ..nests import Lines, Place, along_axis, copy_into, from_number
 
 
 @kernel(ops.assign, ALL_DTYPES)

@@ -6,21 +6,12 @@ from .... import ops
 from ....ops.formats import FLOAT64, FLOATS
 from ....registry import Layout, Spec
 from ..codegen.control import WIDE, if_else
-from ..codegen.launch import Run
+from ..codegen.launch import Run, float_words
 from ..codegen.values import F64, Kind, Value, all_lanes, intrinsic, is_finite, where
 from ..declaration import kernel
 from ..formats.stored import working_kind
 from ..maths import multiply_add
-from ..nests import (
-    Accumulator,
-    Lines,
-    Place,
-    along_axis,
-    along_rows,
-    axes_of,
-    float_words,
-    with_inner_axes,
-)
+from ..nests import Accumulator, Lines, Place, along_axis, along_rows, axes_of, with_inner_axes
 from ..nests.spans import Spacing
 from .statistics import mean_and_variance
 

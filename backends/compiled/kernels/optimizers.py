@@ -6,11 +6,11 @@ from .... import ops
 from ....ops.formats import FLOATS
 from ....ops.optimizers import adam_factors
 from ....registry import Layout
-from ..codegen.launch import Run
+from ..codegen.launch import Run, float_words
 from ..codegen.values import intrinsic
 from ..declaration import kernel
 from ..formats.stored import working_kind
-from ..nests import Lines, Place, along_rows, axes_of, float_words
+from ..nests import Lines, Place, along_rows, axes_of
 
 _PARAM, _GRAD, _MOMENT1, _MOMENT2 = range(4)
 

@@ -15,8 +15,9 @@ from ..codegen.launch import Run
 from ..codegen.values import I64, Value, is_nan, minimum, where
 from ..declaration import kernel
 from ..formats.stored import Stored
+from ..loops.strides import merged_axes
 from ..nests import from_number, to_number
-from ..nests.nest import Nest, merged_axes, run_nest
+from ..nests.nest import Nest, run_nest
 from ..nests.spans import NARROW, Cursor, Spacing, Span, spacing_of
 from ..products.windows import Side, Sliding, read_sides
 

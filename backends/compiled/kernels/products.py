@@ -5,8 +5,8 @@ from ....ops.formats import FLOATS
 from ....registry import Layout, Spec
 from ..codegen.launch import Run
 from ..declaration import kernel
+from ..loops.strides import merged_axes
 from ..nests import with_inner_axes
-from ..nests.nest import merged_axes
 from ..products import product
 from ..products.matrices import transposed
 

@@ -7,7 +7,7 @@ a line is walked in *spans* of as many elements as a vector holds.
 
 from .elementwise import LONG_RECIPE, add_into, copy_into, elementwise
 from .lines import Accumulator, Lines, Place
-from .nest import axes_of, do_nothing, float_words, with_inner_axes
+from .nest import axes_of, do_nothing, with_inner_axes
 from .numbers import as_bits, from_number, greater_or_nan, lesser_or_nan, to_number
 from .planning import along_axis, along_rows
 
@@ -24,7 +24,6 @@ __all__ = [
     "copy_into",
     "do_nothing",
     "elementwise",
-    "float_words",
     "from_number",
     "greater_or_nan",
     "lesser_or_nan",

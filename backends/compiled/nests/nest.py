@@ -1,6 +1,5 @@
 """Nested loops whose number, sizes and strides are given at run time."""
 
-import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from ..codegen.launch import Run, launcher
 from ..codegen.memory import CHECKS_BOUNDS, Memory, words
 from ..codegen.pool import Header
 from ..codegen.values import Value, integer, minimum
-from ..loops.strides import extent
+from ..loops.strides import broadcast_strides, extent, merged_axes
 
 # One loop: its size, a stride in bytes for each array, and then a step for each counter.
 Axis: TypeAlias = tuple[int, ...]
@@ -131,36 +130,9 @@ def do_nothing(*_arrays: object) -> None:
     """The kernel of a call that has no elements to compute."""
 
 
-def float_words(*numbers: float) -> tuple[int, ...]:
-    """Floats as parameters of a nest, which the compiled code views as float64."""
-    return struct.unpack(f"{len(numbers)}q", struct.pack(f"{len(numbers)}d", *numbers))
-
-
-def merged_axes(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[Axis]:
-    """The fewest axes that visit the same elements in the same order. There may be none."""
-    merged: list[Axis] = []
-    for axis in zip(shape, *strides, strict=True):
-        size = axis[0]
-        if size == 1:
-            continue
-        if merged and merged[-1][1:] == tuple([stride * size for stride in axis[1:]]):
-            merged[-1] = (merged[-1][0] * size, *axis[1:])
-        else:
-            merged.append(axis)
-    return merged
-
-
 def axes_of(layouts: Sequence[Layout], shape: Sequence[int]) -> list[Axis]:
     """The merged axes of arrays that broadcast to a shape."""
     return merged_axes(shape, [broadcast_strides(layout, len(shape)) for layout in layouts])
-
-
-def broadcast_strides(layout: Layout, rank: int) -> list[int]:
-    """The strides that stretch an array over a shape of this rank."""
-    own = [
-        0 if size == 1 else step for size, step in zip(layout.shape, layout.strides, strict=True)
-    ]
-    return [0] * (rank - len(own)) + own
 
 
 def with_inner_axes(layout: Layout, count: int) -> Layout:

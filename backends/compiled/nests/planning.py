@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from ....registry import Layout
 from ..codegen.control import WIDE
 from ..codegen.launch import Run
+from ..loops.strides import broadcast_strides, merged_axes
 from .lines import LineLoop, LineRecipe
-from .nest import Axis, broadcast_strides, do_nothing, merged_axes, run_nest
+from .nest import Axis, do_nothing, run_nest
 from .spans import NARROW, spacing_of
 
 # Rows are cut into pieces of this many elements, so that threads can share one.

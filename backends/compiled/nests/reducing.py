@@ -7,9 +7,8 @@ import numpy as np
 
 from ....ops.layout import blocked_shape
 from ....registry import Array, DType, Layout
-from ..codegen.launch import Run
+from ..codegen.launch import Run, float_words
 from .lines import LineRecipe
-from .nest import float_words
 from .planning import along_axis
 
 # Longer lines are cut, so that threads can share them, and so that sums stay accurate.

@@ -14,25 +14,20 @@ from ....ops.formats import BOOL
 from ....registry import DType
 from ..codegen.control import Variable, for_range
 from ..codegen.memory import Memory, large_scratch
-from ..codegen.values import (
-    F32,
-    F64,
-    I1,
-    I32,
-    Value,
-    constant,
-    lane_numbers,
-    maximum,
-    minimum,
-    where,
-)
-from ..formats.decode import decode
-from ..formats.stored import Stored
+from ..codegen.values import F32, F64, I32, Value, constant, lane_numbers, maximum, minimum, where
 from ..maths import exp_of_nonpositive
 from ..nests.nest import Nest, Task
-from ..nests.spans import Spacing
-from .matrices import LANES, Matrix, Storage, matrices, pack, unpack
-from .panels import PANEL_DEPTH, PANEL_WIDTH, STAGING_SIZE, multiply
+from .matrices import Matrix, call_routine, read_matrices
+from .packing import LANES, packer, unpacker
+from .panels import (
+    PANEL_DEPTH,
+    PANEL_WIDTH,
+    STAGING_SIZE,
+    Multiplier,
+    multiplier,
+    multiply,
+    pairs_up,
+)
 
 _KEYS_AT_ONCE = 128
 
@@ -49,58 +44,79 @@ class _Scratch(NamedTuple):
     staging: Memory
 
 
+def plan_attention(
+    dtypes: Sequence[DType], strides: Sequence[tuple[int, int]], depth: int, causal: bool
+) -> tuple["Attention", list[int]]:
+    """The body for matrices of these dtypes and strides, and the routines that it calls."""
+    (query, key, value, *masks, _), dtype = strides, dtypes[0]
+    paired = pairs_up(dtype, depth)
+    # Values whose keys are adjacent are read in place, where an odd last key has no partner.
+    pairs_weights = paired and value[0] != dtype.itemsize
+    routines = [
+        packer(dtype, *query[::-1], paired=paired),
+        packer(dtypes[3], *masks[0][::-1]) if masks else 0,
+        unpacker(dtype, by_columns=True),
+        *multiplier(dtype, *key, paired),
+        *multiplier(dtype, *value[::-1], pairs_weights),
+    ]
+    masks_by_bool = dtypes[3] == BOOL if masks else None
+    return Attention(masks_by_bool, causal, paired, pairs_weights), routines
+
+
 @dataclass(frozen=True)
 class Attention:
-    """The matrices are the query, the key, the value, any mask, and the result.
+    """The arrays are the query, the key, the value, any mask, and the result.
 
     The parameters are the scale, the numbers of queries and keys, the lengths of a key and of a
-    value, and two strides for each matrix. The counter is a task's first query.
+    value, two strides for each array, and the routines. The counter is a task's first query.
     """
 
-    storages: tuple[Storage, ...]
+    masks_by_bool: bool | None  # None without a mask
     causal: bool
     paired: bool
+    pairs_weights: bool
 
     def emit(self, nest: Nest) -> None:
-        scale, _, keys, depth, width, *_ = nest.parameters
+        scale, _, keys, depth, width, *rest = nest.parameters
+        pack_query, pack_mask, unpack, *rest = rest[2 * len(nest.arrays) :]
+        by_key, by_value = Multiplier(*rest[:3]), Multiplier(*rest[3:])
         heights = [depth + LANES, _KEYS_AT_ONCE + LANES, _KEYS_AT_ONCE + LANES, width + LANES, 1, 1]
         starts = [constant(0)]
         for height in heights:
             starts.append(starts[-1] + height * PANEL_WIDTH)
         with large_scratch(F32, (starts[-1] + STAGING_SIZE) * 4) as space, nest.each_task() as task:
-            query, key, value, *others = operands(nest, task, self.storages)
+            query, key, value, *others = operands(nest, task)
             (first,), scratch = task.counters, _Scratch(*map(space.at, starts))
             query, *masks, result = (
                 each.some_rows(first, PANEL_WIDTH).transposed() for each in (query, *others)
             )
             count = query.columns
-            pack(query, scratch.queries, PANEL_WIDTH, paired=self.paired)
+            call_routine(pack_query, query, scratch.queries, PANEL_WIDTH)
             _clear(scratch, width)
             seen = minimum(keys, first + count) if self.causal else keys
             with for_range(0, seen, _KEYS_AT_ONCE) as start:
                 block = minimum(seen - start, _KEYS_AT_ONCE)
-                self._score(key.some_rows(start, block), count, scratch)
+                self._score(by_key, key.some_rows(start, block), count, scratch)
                 for mask in masks:
-                    pack(mask.some_rows(start, block), scratch.mask, PANEL_WIDTH, convert=addend)
-                # An odd number of keys has no room for a last pair, if the keys are adjacent.
-                paired = self.paired and value.storage.rows is not Spacing.ADJACENT
+                    call_routine(pack_mask, mask.some_rows(start, block), scratch.mask, PANEL_WIDTH)
                 with for_range(0, count, LANES) as column:
                     lanes = _Scratch(*(each.at(column) for each in scratch))
                     peak = self._mask(lanes, block, scale.view(F64).to(F32), first + column - start)
-                    _weigh(lanes, block, peak, width, paired)
-                values, staging = value.some_rows(start, block).transposed(), scratch.staging
-                always = constant(1, I1)
-                multiply(values, scratch.scores, count, scratch.outputs, always, staging, paired)
+                    _weigh(lanes, block, peak, width, self.pairs_weights)
+                values = value.some_rows(start, block).transposed()
+                multiply(
+                    by_value, values, scratch.scores, count, scratch.outputs, 1, scratch.staging
+                )
             with for_range(0, count, LANES) as column:
                 factors = finishing_factor(scratch.totals.load(column, LANES), keys, bool(masks))
                 _scale_rows(scratch.outputs.at(column), width, factors)
-            unpack(scratch.outputs, PANEL_WIDTH, result)
+            call_routine(unpack, result, scratch.outputs, PANEL_WIDTH)
 
-    def _score(self, key: Matrix, count: Value, scratch: _Scratch) -> None:
+    def _score(self, how: Multiplier[Value], key: Matrix, count: Value, scratch: _Scratch) -> None:
         with for_range(0, maximum(key.columns, 1), PANEL_DEPTH) as start:
             part = key.some_columns(start, PANEL_DEPTH)
             panel = scratch.queries.at((start >> int(self.paired)) * PANEL_WIDTH)
-            multiply(part, panel, count, scratch.scores, start > 0, scratch.staging, self.paired)
+            multiply(how, part, panel, count, scratch.scores, start, scratch.staging)
 
     def _mask(self, lanes: _Scratch, keys: Value, scale: Value, first_query: Value) -> Value:
         """Scale and mask the scores, and give the largest so far. Queries count from the block."""
@@ -108,9 +124,9 @@ class Attention:
         lead = minimum(first_query, _KEYS_AT_ONCE).to(I32) + lane_numbers(I32, LANES)
         with for_range(0, keys) as key:
             scores = lanes.scores.load(key * PANEL_WIDTH, LANES) * scale
-            if len(self.storages) > 4:
+            if self.masks_by_bool is not None:
                 mask = lanes.mask.load(key * PANEL_WIDTH, LANES)
-                scores = masked(scores, mask, self.storages[3].dtype)
+                scores = masked(scores, mask, self.masks_by_bool)
             if self.causal:
                 scores = where(lead < key.to(I32), -math.inf, scores)
             lanes.scores.store(key * PANEL_WIDTH, scores)
@@ -118,16 +134,16 @@ class Attention:
         return peak.get()
 
 
-def operands(nest: Nest, task: Task, storages: Sequence[Storage]) -> list[Matrix]:
+def operands(nest: Nest, task: Task) -> list[Matrix]:
     _, queries, keys, depth, width, *strides = nest.parameters
     shapes = [(queries, depth), (keys, depth), (keys, width), (queries, keys)]
-    shapes[len(storages) - 1 :] = [(queries, width)]
-    return matrices(task.arrays, storages, shapes, strides)
+    shapes[len(task.arrays) - 1 :] = [(queries, width)]
+    return read_matrices(task.arrays, shapes, strides)
 
 
-def masked(scores: Value, addends: Value, dtype: DType) -> Value:
+def masked(scores: Value, addends: Value, by_bool: bool) -> Value:
     """A bool mask hides even a score that is NaN."""
-    return where(addends < 0, addends, scores) if dtype == BOOL else scores + addends
+    return where(addends < 0, addends, scores) if by_bool else scores + addends
 
 
 def origin_for(peak: Value) -> Value:
@@ -138,12 +154,6 @@ def origin_for(peak: Value) -> Value:
 def finishing_factor(total: Value, keys: Value, has_mask: bool) -> Value:
     """The reciprocal of the weights' sum, or 0 for a query that is shown no key."""
     return where(total.equals(0) if has_mask else keys.equals(0), 0, 1 / total)
-
-
-def addend(mask: Stored) -> Value:
-    if mask.dtype != BOOL:
-        return decode(mask)
-    return where(mask.bits.equals(0), constant(-math.inf, F32), 0)
 
 
 def _clear(scratch: _Scratch, width: Value) -> None:

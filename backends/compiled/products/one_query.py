@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from ....ops.formats import FLOAT32
+from ....ops.formats import BOOL, FLOAT32
+from ....registry import DType
 from ..codegen.control import WIDE, Variable, for_range
 from ..codegen.memory import CACHE_LINE, Memory, large_scratch
 from ..codegen.values import F32, F64, I32, Value, constant, maximum
@@ -11,10 +12,11 @@ from ..formats.stored import best_order
 from ..maths import exp_of_nonpositive, multiply_add
 from ..nests import Accumulator, Lines, Place
 from ..nests.nest import Nest
-from ..nests.spans import Cursor, Span, each_span
-from .attention import addend, finishing_factor, masked, operands, origin_for
+from ..nests.spans import Cursor, Spacing, Span, each_span
+from .attention import finishing_factor, masked, operands, origin_for
 from .dots import DOTS_AT_ONCE, dot_products
-from .matrices import Matrix, Storage
+from .matrices import Matrix
+from .packing import as_floats
 
 _ROWS_AHEAD = 16
 # So many keys are added up before their sum joins the total, which keeps long sums accurate.
@@ -23,24 +25,25 @@ _KEYS_AT_ONCE = 256
 
 @dataclass(frozen=True)
 class OneQuery:
-    """The arrays and parameters are those of `Attention`. All rows have adjacent elements."""
+    """As `Attention`, but with no routines. All rows but the mask's have adjacent elements."""
 
-    storages: tuple[Storage, ...]
+    dtype: DType
+    mask: tuple[DType, Spacing] | None
 
     def emit(self, nest: Nest) -> None:
         scale, _, keys, *_ = nest.parameters
         with large_scratch(F32, (keys + DOTS_AT_ONCE) * 4) as scores, nest.each_task() as task:
-            query, key, value, *masks, result = operands(nest, task, self.storages)
+            query, key, value, *masks, result = operands(nest, task)
             with for_range(0, keys, DOTS_AT_ONCE) as first:
-                rows, dtype = key.some_rows(first, DOTS_AT_ONCE), key.storage.dtype
-                products = dot_products(
-                    query.memory, rows.memory, rows.row_stride, rows.rows, rows.columns, dtype
-                )
+                rows = key.some_rows(first, DOTS_AT_ONCE)
+                products = dot_products(query.memory, rows, self.dtype)
                 scores.store(first, products * scale.view(F64).to(F32))
-            cursors = [Cursor(scores.view(I32)), *(mask.row(0) for mask in masks)]
-            dtypes = [FLOAT32, *(mask.storage.dtype for mask in masks)]
+            cursors, dtypes = [Cursor(scores.view(I32))], [FLOAT32]
+            if self.mask:
+                cursors.append(Cursor(masks[0].memory, self.mask[1], masks[0].column_stride))
+                dtypes.append(self.mask[0])
             total = _weigh(Lines(cursors, dtypes, keys, ()))
-            _mix(scores, value, finishing_factor(total, keys, bool(masks)), result)
+            _mix(scores, value, finishing_factor(total, keys, bool(masks)), result, self.dtype)
 
 
 def _weigh(line: Lines) -> Value:
@@ -50,7 +53,7 @@ def _weigh(line: Lines) -> Value:
     def apply_mask(place: Place) -> None:
         scores = place.read(0)
         if len(line.dtypes) > 1:
-            scores = masked(scores, addend(place.load(1)), line.dtypes[1])
+            scores = masked(scores, as_floats(place.load(1)), line.dtypes[1] == BOOL)
             place.write(0, scores)
         peak.include(place, scores)
 
@@ -65,9 +68,8 @@ def _weigh(line: Lines) -> Value:
     return total.result().to(F32)
 
 
-def _mix(weights: Memory, value: Matrix, factor: Value, result: Matrix) -> None:
+def _mix(weights: Memory, value: Matrix, factor: Value, result: Matrix, dtype: DType) -> None:
     """The weighted sum of the rows of `value`, times a factor."""
-    dtype = value.storage.dtype
 
     def visit(span: Span) -> None:
         order = best_order([dtype], dtype) if span.lanes == WIDE else None
@@ -85,6 +87,8 @@ def _mix(weights: Memory, value: Matrix, factor: Value, result: Matrix) -> None:
                 values = Place(span, [row], [dtype], order).read(0).arranged(order).unordered
                 partial.set(multiply_add(values, weights.load(first + key), partial.get()))
             total.set(total.get() + partial.get())
-        Place(span, [result.row(0)], [dtype]).write(0, Value((total.get() * factor).code, order))
+        Place(span, [Cursor(result.memory)], [dtype]).write(
+            0, Value((total.get() * factor).code, order)
+        )
 
     each_span(value.columns, visit)
