@@ -111,7 +111,7 @@ def broadcast_shape(**tensors: Spec) -> Shape:
 
 def is_integer(value: object) -> bool:
     """Whether `value` is a Python or NumPy integer. A bool is not."""
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+    return type(value) is int or (isinstance(value, int | np.integer) and type(value) is not bool)
 
 
 def as_integer(name: str, value: Any, least: int | None = None, most: int | None = None) -> int:
@@ -203,18 +203,17 @@ def as_single_axis(value: Any, x: Spec) -> int:
 
 def as_integers(name: str, value: Any, least: int | None = None) -> tuple[int, ...]:
     """A tuple or list of integers, such as a shape."""
-    if not isinstance(value, tuple | list):
+    if not isinstance(value, (tuple, list)):
         raise TypeError(f"{name} must be a tuple of integers, not {value!r}")
-    if all(type(entry) is int for entry in value) and (
-        least is None or min(value, default=least) >= least
-    ):
-        return tuple(value)
-    return tuple(as_integer(f"each entry of {name}", entry, least) for entry in value)
+    for entry in value:
+        if type(entry) is not int or (least is not None and entry < least):
+            return tuple(as_integer(f"each entry of {name}", each, least) for each in value)
+    return tuple(value)
 
 
 def as_pair(name: str, value: Any, least: int) -> Pair:
     """An integer for the height and one for the width, or one integer for both."""
-    if is_integer(value):
+    if not isinstance(value, (tuple, list)):
         return (as_integer(name, value, least),) * 2
     numbers = as_integers(name, value, least)
     if len(numbers) != 2:

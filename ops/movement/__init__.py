@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from ...registry import Layout, Placement, Spec, Tensor, define_op, register_decomposition
-from ...registry.core.strides import extent, overlaps_itself
+from ...registry.core.strides import overlaps_itself
 from ..arguments import (
     as_axis,
     as_integer,
@@ -21,22 +21,20 @@ from ..layout import Shape, with_length
 from ..views import dense_strides
 
 
-def _view_of(x: Spec, shape: Shape, strides: Any, offset: int) -> Layout:
-    """A view that lies within `x`. Its elements are one byte long, so strides count elements."""
+def _strides_within(x: Spec, shape: Shape, strides: Any, offset: int) -> Shape:
+    """The attribute `strides` of a view that must lie within `x`."""
     require_dtype("x", x, ALL_DTYPES)
     if x.ndim != 1:
         raise ValueError(f"x must have one dimension, not shape {x.shape}")
-    strides = as_integers("strides", strides)
-    if len(strides) != len(shape):
-        raise ValueError(f"strides {strides} must have an entry for each axis of shape {shape}")
-    view = Layout(shape, UINT8, strides)
-    low, high = extent(view)
-    if low < high and not 0 <= offset + low < offset + high <= x.size:
-        raise ValueError(
-            f"the view reaches from element {offset + low} to {offset + high - 1}, "
-            f"but x has {x.size}"
-        )
-    return view
+    steps = as_integers("strides", strides)
+    if len(steps) != len(shape):
+        raise ValueError(f"strides {steps} must have an entry for each axis of shape {shape}")
+    reaches = [step * (size - 1) for size, step in zip(shape, steps, strict=True)]
+    first = offset + sum([reach for reach in reaches if reach < 0])
+    last = offset + sum([reach for reach in reaches if reach > 0])
+    if (first < 0 or last >= x.shape[0]) and 0 not in shape:
+        raise ValueError(f"the view reaches from element {first} to {last}, but x has {x.size}")
+    return steps
 
 
 @define_op
@@ -57,8 +55,8 @@ def strided_copy(
         offset: Where the first element lies in `x`.
     """
     shape, offset = as_integers("shape", shape, 0), as_integer("offset", offset, 0)
-    view = _view_of(x, shape, strides, offset)
-    return inferred(Spec(shape, x.dtype), shape=shape, strides=view.strides, offset=offset)
+    strides = _strides_within(x, shape, strides, offset)
+    return inferred(Spec(shape, x.dtype), shape=shape, strides=strides, offset=offset)
 
 
 @define_op(in_place=("x",))
@@ -70,11 +68,12 @@ def strided_update(
     It has the shape of `values`, and no two of its elements may lie in the same place.
     """
     offset = as_integer("offset", offset, 0)
-    view = _view_of(x, values.shape, strides, offset)
+    strides = _strides_within(x, values.shape, strides, offset)
     require_same_dtype("values", values, "x", x)
-    if overlaps_itself(view):
-        raise ValueError(f"with strides {view.strides}, values of shape {values.shape} overlap")
-    return inferred(x, strides=view.strides, offset=offset)
+    # With elements of one byte, the strides count bytes too.
+    if overlaps_itself(Layout(values.shape, UINT8, strides)):
+        raise ValueError(f"with strides {strides}, values of shape {values.shape} overlap")
+    return inferred(x, strides=strides, offset=offset)
 
 
 @define_op

@@ -11,6 +11,7 @@ can then use torch ops alone.
 
 from . import (
     attention,
+    averaging,
     complex_numbers,
     convolutions,
     copies,
@@ -23,7 +24,10 @@ from . import (
     optimizers,
     pooling,
     products,
+    ranks,
     reductions,
+    resampling,
+    scattering,
     sorting,
 )
 from .table import LOWERINGS
@@ -31,6 +35,7 @@ from .table import LOWERINGS
 __all__ = [
     "LOWERINGS",
     "attention",
+    "averaging",
     "complex_numbers",
     "convolutions",
     "copies",
@@ -43,6 +48,9 @@ __all__ = [
     "optimizers",
     "pooling",
     "products",
+    "ranks",
     "reductions",
+    "resampling",
+    "scattering",
     "sorting",
 ]

@@ -10,7 +10,7 @@ from opyard import ops
 
 from ..calls.recording import run
 from .checks import decline_if, require, require_floats
-from .operands import HALVES, in_format_of, working_type
+from .operands import HALVES, in_format_of, widened, working_type
 from .table import lowers
 
 
@@ -96,3 +96,17 @@ def batch_norm(
 @lowers("_native_batch_norm_legit.no_stats")
 def batch_norm_without_statistics(x: Tensor, weight: Any, bias: Any, *rest: Any) -> Any:
     return batch_norm(x, weight, bias, None, None, *rest)
+
+
+@lowers("_weight_norm_interface_backward")
+def weight_norm_backward(
+    grad: Tensor, direction: Tensor, gain: Tensor, norms: Tensor, dim: int
+) -> tuple[Tensor, Tensor]:
+    """The gradients of the direction and the gain of `direction * gain / norms`."""
+    require(dim in (0, direction.dim() - 1) and grad.shape == direction.shape)
+    decline_if(direction.dim() < 2, "a vector")
+    others = [axis for axis in range(direction.dim()) if axis != dim]
+    unit = widened(direction) / norms
+    gain_grad = (widened(grad) * unit).sum(others, keepdim=True)
+    direction_grad = (grad - unit * gain_grad) * (gain / norms)
+    return direction_grad.to(direction.dtype), gain_grad.to(gain.dtype).view(gain.shape)

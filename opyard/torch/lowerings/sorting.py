@@ -37,11 +37,15 @@ def topk(
 @lowers("bincount")
 def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     require(x.dim() == 1 and x.dtype in INTEGERS and minlength >= 0)
-    decline_if(weights is not None or not x.numel(), "weights or an empty tensor")
+    require(weights is None or weights.shape == x.shape)
+    decline_if(not x.numel(), "an empty tensor")
     require(x.min().item() >= 0)
     index = x.long()
-    counts = index.new_zeros(max(int(x.max()) + 1, minlength))
-    return counts.index_add_(0, index, torch.ones_like(index))
+    if weights is None:
+        weights = torch.ones_like(index)
+    elif weights.dtype != torch.float32:
+        weights = weights.double()
+    return weights.new_zeros(max(int(x.max()) + 1, minlength)).index_add_(0, index, weights)
 
 
 @lowers("histc")
