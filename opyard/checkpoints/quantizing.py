@@ -161,7 +161,7 @@ class QuantizeGptOss:
                 each.matrix(expert, experts)
                 for each in (self.source, blocks, targets[f"{name}_scales"])
             )
-            for tile in tiles((rows, columns), block):
+            for tile in tiles((rows, columns), block, transposed=True):
                 x = ops.cast(source.read(tile.transposed()).T, dtype=source.dtype)
                 codes, scale, tally = _quantize(x, name, self.scheme)
                 all_codes.write(tile.divided(1, 2), codes)

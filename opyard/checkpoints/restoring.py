@@ -48,7 +48,7 @@ class Restore:
             source, scale, target = (
                 each.matrix(index, count) for each in (self.source, self.scale, targets[self.name])
             )
-            for tile in tiles(shape, (1, unit)):
+            for tile in tiles(shape, (1, unit), transposed=self.transposed):
                 codes = stored = source.read(tile.divided(1, per_byte))
                 if per_byte == 2:
                     codes = ops.unpack_nibbles(stored, dtype=self.codes)[:, : len(tile.columns)]

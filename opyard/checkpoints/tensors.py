@@ -22,6 +22,8 @@ Shape: TypeAlias = tuple[int, ...]
 TILE_ELEMENTS = 1 << 20
 # A tile holds at least one block of elements that share a scale, so blocks need a limit.
 LARGEST_BLOCK = 1 << 22
+# A buffered file repeats a partial read or write. With so small a buffer, it reads no more.
+_BUFFER_BYTES = 16
 
 
 def ceiling(length: int, size: int) -> int:
@@ -46,13 +48,17 @@ class Tile(NamedTuple):
         )
 
 
-def tiles(shape: Shape, block: Shape = (1, 1)) -> Iterator[Tile]:
-    """Cover a matrix with tiles that hold whole blocks, and whole rows if those are short."""
+def tiles(shape: Shape, block: Shape = (1, 1), *, transposed: bool = False) -> Iterator[Tile]:
+    """Cover a matrix with tiles that hold whole blocks, and whole rows if those are short.
+
+    A tile that is `transposed` in a file takes a system call for each column, so it is made larger.
+    """
     rows, columns = shape
     if rows == 0 or columns == 0:
         return
-    width = min(max(TILE_ELEMENTS // math.prod(block), 1) * block[1], columns)
-    height = max(TILE_ELEMENTS // (width * block[0]), 1) * block[0]
+    elements = TILE_ELEMENTS * (3 if transposed else 1)
+    width = min(max(elements // math.prod(block), 1) * block[1], columns)
+    height = max(elements // (width * block[0]), 1) * block[0]
     for row in range(0, rows, height):
         for column in range(0, columns, width):
             yield Tile(
@@ -92,7 +98,7 @@ class StoredTensor:
         if tile is None:
             return self.viewed((1, self.size)).read(Tile(range(1), range(self.size))).ravel()
         values = np.empty((len(tile.rows), len(tile.columns)), self.dtype)
-        with reading(self.path), self.path.open("rb") as file:
+        with reading(self.path), self.path.open("rb", _BUFFER_BYTES) as file:
             for position, run in self._runs(tile, values):
                 file.seek(position)
                 if file.readinto(run.data) != run.size:
@@ -101,7 +107,7 @@ class StoredTensor:
 
     def write(self, tile: Tile, values: Array) -> None:
         """Store the bytes of `values` as a tile of a matrix."""
-        with self.path.open("r+b") as file:
+        with self.path.open("r+b", _BUFFER_BYTES) as file:
             for position, run in self._runs(tile, np.ascontiguousarray(values)):
                 file.seek(position)
                 file.write(run.data)

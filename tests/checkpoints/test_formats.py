@@ -149,20 +149,20 @@ def test_stacked_experts_are_split(tmp_path, out):
     assert all(same(found[name], expected[name]) for name in expected)
 
 
-@pytest.mark.parametrize("tile", [1 << 20, 40])
-def test_gpt_oss_has_its_own_layout(tmp_path, out, tile, monkeypatch):
+@pytest.mark.parametrize(("tile", "width"), [(1 << 20, 700), (20, 10)])
+def test_gpt_oss_has_its_own_layout(tmp_path, out, tile, width, monkeypatch):
     monkeypatch.setattr("opyard.checkpoints.tensors.TILE_ELEMENTS", tile)
     name = f"{LAYER}.mlp.experts.gate_up_proj"
-    kept = {f"{name}_bias": weights((2, 10)), f"{Q_PROJ}.weight": weights((64, 64))}
-    x = weights((2, 96, 10))
+    kept = {f"{name}_bias": weights((2, width)), f"{Q_PROJ}.weight": weights((64, 64))}
+    x = weights((2, 96, width))
     convert(save(tmp_path / "source", {name: x, **kept}, model_type="gpt_oss"), out, "mxfp4")
     tensors = load(out)
     assert config_of(out)["quantization_config"]["quant_method"] == "mxfp4"
     assert all(same(tensors[each], kept[each]) for each in kept)
     blocks, scales = tensors[f"{name}_blocks"], tensors[f"{name}_scales"]
-    assert (blocks.shape, scales.shape) == ((2, 10, 3, 16), (2, 10, 3))
+    assert (blocks.shape, scales.shape) == ((2, width, 3, 16), (2, width, 3))
     values = nibbles(blocks).view(FP4).astype(float) * 2.0 ** (scales[..., None] - 127.0)
-    values = values.reshape(2, 10, 96).swapaxes(1, 2)
+    values = values.reshape(2, width, 96).swapaxes(1, 2)
     assert relative_error(values, x) < 0.12
 
     convert(out, tmp_path / "back", "bfloat16")
