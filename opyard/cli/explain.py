@@ -32,7 +32,7 @@ def _read_spec(text: str) -> Spec:
 
 
 def _record(explanation: Explanation) -> dict[str, Any]:
-    call, selection = explanation.call, explanation.selection
+    call, selection, kernel = explanation.call, explanation.selection, explanation.kernel
     return {
         "op": call.schema.name,
         "device": str(explanation.device),
@@ -40,7 +40,9 @@ def _record(explanation: Explanation) -> dict[str, Any]:
         "attrs": call.attrs,
         "outputs": dict(zip(call.output_names, call.outputs, strict=True)),
         "backend": explanation.backend,
-        "kernel": selection.kernel and selection.kernel.source,
+        "kernel": kernel and kernel.source,
+        "variant": kernel and kernel.variant,
+        "numerics": kernel and kernel.numerics and asdict(kernel.numerics),
         "decomposition": selection.parts,
         "fallback": selection.fallback,
         "refusals": list(map(asdict, selection.refusals)),

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from itertools import chain
 from typing import Any
 
-from ..registry import Kernel, as_device, as_dtype, dtype_name, kernels
+from ..registry import Kernel, Numerics, as_device, as_dtype, dtype_name, kernels
 from ..registry.kernel.acceptance import show
 from ..registry.op.catalog import op_name_set, schema_of
 from .display import print_json, print_markdown, print_table
@@ -30,7 +30,7 @@ def run(options: Namespace) -> int:
     if options.against is None:
         found = _matching(options, options.backend)
         records = list(map(_record, found))
-        entries = [_entry(kernel, kernel.backend, "; ".join(_limits(kernel))) for kernel in found]
+        entries = [_entry(kernel, kernel.label, "; ".join(_limits(kernel))) for kernel in found]
         title, remarks = "Kernel support", "Limits"
     else:
         if not options.backend:
@@ -66,15 +66,22 @@ def _matching(options: Namespace, backends: Iterable[str] | None) -> list[Kernel
 
 def _gaps(options: Namespace, backend: str) -> list[Entry]:
     """The kernels that the other back end has and this one hasn't, or has with more limits."""
-    own = {(kernel.op, kernel.dtype): kernel for kernel in _matching(options, [backend])}
-    others = {(kernel.op, kernel.dtype): kernel for kernel in _matching(options, [options.against])}
+    variants = defaultdict(list)
+    for kernel in _matching(options, [backend]):
+        variants[kernel.op, kernel.dtype].append(kernel)
+    # The host has two back ends, and their kernels of one key count as one.
+    others = {
+        (kernel.op, kernel.dtype, kernel.variant): kernel
+        for kernel in _matching(options, [options.against])
+    }
     gaps, name = [], as_device(backend).backend
-    for key, other in others.items():
-        if key not in own:
+    for (op, dtype, _), other in others.items():
+        narrower = {each.label: _limits_beyond(each, other) for each in variants[op, dtype]}
+        if not narrower:
             gaps.append(_entry(other, name, "no kernel"))
-        elif narrower := _limits_beyond(own[key], other):
-            gaps.append(_entry(other, name, "; ".join(narrower)))
-    return gaps
+        elif all(narrower.values()):
+            gaps += [_entry(other, label, "; ".join(limits)) for label, limits in narrower.items()]
+    return list(dict.fromkeys(gaps))
 
 
 def _limits_beyond(kernel: Kernel, other: Kernel) -> list[str]:
@@ -121,11 +128,22 @@ def _limits(kernel: Kernel) -> list[str]:
     limits += [f"{name}: {_allowed(values)}" for name, values in kernel.limits.items()]
     if kernel.supports:
         limits.append("may decline other calls")
+    if kernel.numerics:
+        limits += _habits(kernel.numerics)
     if kernel.tolerance:
         limits.append(f"tolerance: rtol={kernel.tolerance.rtol:g}, atol={kernel.tolerance.atol:g}")
     if kernel.expected_failure is not None:
         limits.append(f"expected to fail: {kernel.expected_failure}")
     return limits
+
+
+def _habits(numerics: Numerics) -> list[str]:
+    habits = ["flushes subnormals"] if numerics.flushes_subnormals else []
+    if numerics.accumulator is not None:
+        habits.append(f"accumulates in {dtype_name(as_dtype(numerics.accumulator))}")
+    if numerics.ulps is not None:
+        habits.append(f"within {numerics.ulps:g} ULPs")
+    return habits
 
 
 def _allowed(values: Collection[Any]) -> str:
@@ -140,10 +158,13 @@ def _record(kernel: Kernel) -> dict[str, Any]:
         "op": kernel.op,
         "backend": kernel.backend,
         "dtype": kernel.dtype,
+        "variant": kernel.variant,
+        "priority": kernel.priority,
         "limits": kernel.limits,
         "tensors_not_taken": tensors,
         "attrs_at_default_only": attrs,
         "may_decline": kernel.supports is not None,
+        "numerics": kernel.numerics and asdict(kernel.numerics),
         "tolerance": kernel.tolerance and asdict(kernel.tolerance),
         "expected_failure": kernel.expected_failure,
         "source": kernel.source,

@@ -22,7 +22,8 @@ MANIFEST_VERSION = 1
 
 def run(options: Namespace) -> int:
     device = as_device(host.reference if options.backend is None else options.backend)
-    found = {each.dtype: each for each in chosen_kernels(device, options.op, options.dtype)}
+    chosen = chosen_kernels(device, options.op, options.dtype)
+    found = {(kernel.dtype, kernel.variant): kernel for kernel in chosen}
     if not found:
         wanted = f" for {', '.join(options.dtype)}" if options.dtype else ""
         raise ValueError(
@@ -57,7 +58,7 @@ def run(options: Namespace) -> int:
 
 
 def _export(kernel: Kernel, folder: Path, options: Namespace) -> Iterator[dict[str, Any]]:
-    """Write the files of one dtype's cases, and give each case's entry in the manifest."""
+    """Write the files of one kernel's cases, and give each case's entry in the manifest."""
     for number, case in enumerate(cases_for(kernel, options.seed, layouts=False)):
         if options.max_elements is not None and case.size > options.max_elements:
             continue
@@ -65,7 +66,8 @@ def _export(kernel: Kernel, folder: Path, options: Namespace) -> Iterator[dict[s
             outputs = dict(zip(case.call.output_names, reference_outputs(case), strict=True))
         except UncheckableError:
             continue  # The op's reference refuses these values, so the kit skips them too.
-        name = f"{dtype_name(kernel.dtype)}/{number:04}"
+        variant = "" if kernel.variant is None else f"{kernel.variant}-"
+        name = f"{dtype_name(kernel.dtype)}/{variant}{number:04}"
         (folder / name).mkdir(parents=True)
         groups = {"inputs": case.tensors, "outputs": outputs, "error_bounds": _bounds(case)}
         files = {

@@ -103,7 +103,7 @@ def test_explain_agrees_with_the_library(opyard):
         ("check sim_xpu --seed -1", "seed must be"),
         ("check sim_xpu --junit nowhere/report.xml", "there is no folder"),
         ("check sim_xpv", "Did you mean"),
-        ("vectors cast --dtype int8 -o v", "no kernel of cast for int8"),
+        ("vectors exp --dtype int8 -o v", "no kernel of exp for int8"),
     ],
 )
 def test_a_mistake_gets_one_line(opyard, words, cause):
