@@ -13,6 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := $(VENV)/bin
 # The tests that need PyTorch and other large packages share this environment.
 FRAMEWORKS := .venv-frameworks
+C_SDK := examples/opyard-c-sdk
 OLDEST := .venv-oldest
 OPENCL := .venv-opencl
 POCL := .venv-pocl
@@ -26,7 +27,7 @@ TORCH := torch==2.13.0
 PYTEST := -m pytest --numprocesses $(WORKERS) --maxprocesses 8 --dist worksteal
 
 .PHONY: help demo test test-slow test-cpus test-bounds test-generic test-avx2 test-portable \
-	test-interop test-opencl test-package test-oldest lint format environments clean
+	test-interop test-opencl test-c-sdk test-package test-oldest lint format environments clean
 
 help:
 	@sed -n 's/^\([a-z-]*\):.* ## /\1|/p' $(MAKEFILE_LIST) | awk -F'|' '{printf "%-15s %s\n", $$1, $$2}'
@@ -71,6 +72,11 @@ test-opencl: $(OPENCL)/.installed $(OPENCL_VENDORS) $(VENV)/.with-dev ## Type-ch
 	OCL_ICD_VENDORS="$(abspath $(OPENCL_VENDORS))" \
 		$(OPENCL)/bin/python -m pytest examples/opyard-opencl/tests $(ARGS)
 
+test-c-sdk: $(FRAMEWORKS)/.installed $(VENV)/.with-dev ## Build, type-check and test the C SDK example (needs a C compiler)
+	$(MAKE) --directory $(C_SDK)/sdk
+	$(BIN)/mypy --strict --cache-dir $(FRAMEWORKS)/mypy $(C_SDK)/*.py
+	$(FRAMEWORKS)/bin/python -m pytest $(C_SDK)/tests $(ARGS)
+
 test-package: $(VENV)/.with-test $(VENV)/.with-dev ## Build, install and use the package from outside
 	$(BIN)/python -m pytest tests/packaging $(ARGS)
 
@@ -93,7 +99,7 @@ environments: $(VENV)/.with-dev $(VENV)/.with-test $(VENV)/.with-examples $(OLDE
 	$(patsubst tests/%/requirements.txt,$(FRAMEWORKS)/.for-%,$(wildcard tests/*/requirements.txt))
 
 clean: ## Remove the environments and build products
-	rm -rf .venv .venv-* build dist *.egg-info
+	rm -rf .venv .venv-* build dist *.egg-info $(C_SDK)/sdk/*.so
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
