@@ -1,5 +1,7 @@
 """Cases for the rows of the table, `cast`, `where` and the norm's gradient."""
 
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -166,10 +168,17 @@ def _with_divisor(dtype: DType, rng: Rng, shape: Shape, y_shape: Shape, kind: st
     return [np.where(too_large, dtype.type(7), x), np.where(too_small, dtype.type(3), y)]
 
 
-def _powers(dtype: DType, rng: Rng, shape: Shape, y_shape: Shape, kind: str) -> list[Array]:
-    """Every NaN is a quiet one. C libraries differ on a signalling NaN to the power 0."""
-    sides = _two_tensors(dtype, rng, shape, y_shape, kind)
-    return [np.where(np.isnan(x), dtype.type(np.nan), x) if dtype in FLOATS else x for x in sides]
+def _suited(op: Any, build: Callable[..., list[Array]]) -> Callable[..., list[Array]]:
+    """For `pow`, only quiet NaNs: C libraries differ on a signalling NaN to the power 0."""
+
+    @wraps(build)
+    def quiet(dtype: DType, rng: Rng, **choices: Any) -> list[Array]:
+        sides = build(dtype, rng, **choices)
+        return (
+            [np.where(x != x, x.dtype.type(np.nan), x) for x in sides] if dtype in FLOATS else sides
+        )
+
+    return quiet if op is table.pow else build
 
 
 def _register(row: Row) -> None:
@@ -186,8 +195,8 @@ def _register(row: Row) -> None:
         register_samples(op, values=kinds, large=LONG)(_one_tensor)
     else:
         large = LARGE_BROADCASTS if op is table.multiply else LONG_BROADCASTS
-        build = _with_divisor if row.divides else _powers if op is table.pow else _two_tensors
-        register_samples(op, values=kinds, shapes=BROADCASTS, large=large)(build)
+        build = _with_divisor if row.divides else _two_tensors
+        register_samples(op, values=kinds, shapes=BROADCASTS, large=large)(_suited(op, build))
     if row.factor:
         _register_factors(op, LARGE if op is table.multiply else LONG)
 
@@ -198,7 +207,7 @@ def _register_factors(op: Any, large: tuple[Shape, ...]) -> None:
         settings={"factor_dtype": (None, *FLOATS)},
         values={"factor": (*_FACTOR_KINDS, "double rounding"), "kind": ("mixed", "ordinary")},
         large=large,
-    )(_tensor_and_factor)
+    )(_suited(op, _tensor_and_factor))
 
 
 for _row in ROWS.values():

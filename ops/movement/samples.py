@@ -18,6 +18,8 @@ from .filling import arange, full
 
 _VIEWS = ("transposed", "dense", "padded", "stepped", "reversed")
 _SHAPES = ((5, 7, 43), (33, 130), (257,), (1,), (), (2, 3, 1, 4, 5), (3, 0, 2))
+# A large transposition is done in tiles, which needs both axes to be long.
+_LARGE = ((301, 263), *LONG)
 
 
 def _strides(shape: Shape, view: str) -> Shape:
@@ -45,21 +47,21 @@ def _buffer(rng: Rng, dtype: DType, shape: Shape, view: str, margin: int) -> lis
     strided_copy,
     settings={"view": (*_VIEWS, "broadcast", "overlapping"), "margin": (3, 0)},
     shapes=_SHAPES,
-    large=LONG,
+    large=_LARGE,
 )
 def _views(dtype: DType, rng: Rng, shape: Shape, view: str, margin: int) -> list[Any]:
     return _buffer(rng, dtype, shape, view, margin)
 
 
 @register_samples(
-    strided_update, settings={"view": _VIEWS, "margin": (3, 0)}, shapes=_SHAPES, large=LONG
+    strided_update, settings={"view": _VIEWS, "margin": (3, 0)}, shapes=_SHAPES, large=_LARGE
 )
 def _updates(dtype: DType, rng: Rng, shape: Shape, view: str, margin: int) -> list[Any]:
     x, attrs = _buffer(rng, dtype, shape, view, margin)
     return [x, sample_values(rng, dtype, shape), attrs]
 
 
-@register_samples(assign, shapes=_SHAPES, large=LONG)
+@register_samples(assign, shapes=_SHAPES, large=_LARGE)
 def _anything(dtype: DType, rng: Rng, shape: Shape) -> list[Any]:
     return [sample_values(rng, dtype, shape)]
 
@@ -68,7 +70,7 @@ def _anything(dtype: DType, rng: Rng, shape: Shape) -> list[Any]:
     concat,
     settings={"axis": AXES, "others": ((1,), (), (0, 17, 0), (2, 1, 3, 1, 2, 1, 1, 4, 1))},
     shapes=[shape for shape in _SHAPES if shape],
-    large=[{"shape": shape, "axis": -1} for shape in LONG],
+    large=[{"shape": shape, "axis": -1} for shape in _LARGE],
 )
 def _pieces(dtype: DType, rng: Rng, shape: Shape, axis: int, others: Shape) -> list[Any]:
     axis = as_axis("axis", axis, shape)
@@ -80,7 +82,7 @@ def _pieces(dtype: DType, rng: Rng, shape: Shape, axis: int, others: Shape) -> l
     full,
     values={"kind": ("ordinary", "least", "most", "zero", "inf", "nan")},
     shapes=_SHAPES,
-    large=LONG,
+    large=_LARGE,
 )
 def _fills(dtype: DType, rng: Rng, kind: str) -> list[Any]:
     if dtype == BOOL:
