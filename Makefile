@@ -83,7 +83,7 @@ test-package: $(VENV)/.with-test $(VENV)/.with-dev ## Build, install and use the
 test-oldest: $(OLDEST)/.installed ## Run the main suite on the oldest dependencies admitted
 	$(OLDEST)/bin/python $(PYTEST) $(ARGS)
 
-lint: $(VENV)/.with-dev $(VENV)/.with-test $(VENV)/.with-examples ## Check style and types
+lint: $(VENV)/.with-dev $(VENV)/.with-test $(VENV)/.with-hub ## Check style and types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict opyard
@@ -94,7 +94,7 @@ format: $(VENV)/.with-dev ## Reformat the code
 	$(BIN)/ruff format .
 
 # Everything that the tests need, so that several targets can then run at once.
-environments: $(VENV)/.with-dev $(VENV)/.with-test $(VENV)/.with-examples $(OLDEST)/.installed \
+environments: $(VENV)/.with-dev $(VENV)/.with-test $(VENV)/.with-hub $(OLDEST)/.installed \
 	$(OPENCL)/.installed $(OPENCL_VENDORS) \
 	$(patsubst tests/%/requirements.txt,$(FRAMEWORKS)/.for-%,$(wildcard tests/*/requirements.txt))
 

@@ -1,4 +1,4 @@
-"""What every test shares: the settings of hypothesis and the collector, and the option `--share`."""
+"""What every test shares: settings for hypothesis and the collector, and the option `--share`."""
 
 import gc
 import re

@@ -10,6 +10,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from ..checkpoints.headers import DTYPES
 from ..ops.formats import E2M1, UINT8
 from ..registry import Array, DType, as_dtype, dtype_name
 
@@ -17,22 +18,12 @@ _VERSION_KEY, _VERSION = "opyard.version", "1"
 _DTYPE_KEY = "opyard.dtype.{}"
 _LENGTH_BYTES = 8
 
-# Every release of the library that opyard admits writes these.
-_WRITTEN = {
-    "BOOL": "bool",
-    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
-    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
-    "BF16": "bfloat16",
-    "F8_E4M3": "float8_e4m3fn",
-    "F8_E5M2": "float8_e5m2",
-    "F8_E8M0": "float8_e8m0fnu",
-}
+# These three are read, but never written.
 _READ = {
-    **_WRITTEN,
-    "F8_E4M3FNUZ": "float8_e4m3fnuz",
-    "F8_E5M2FNUZ": "float8_e5m2fnuz",
-    "C64": "complex64",
+    **DTYPES,
+    "F8_E4M3FNUZ": as_dtype("float8_e4m3fnuz"),
+    "F8_E5M2FNUZ": as_dtype("float8_e5m2fnuz"),
+    "C64": as_dtype("complex64"),
 }
 
 
@@ -61,7 +52,7 @@ def write(file: BinaryIO, tensors: Mapping[str, Array]) -> None:
     stored, metadata = {}, {_VERSION_KEY: _VERSION}
     for name, tensor in tensors.items():
         stored[name] = np.asarray(tensor, order="C")
-        if dtype_name(tensor.dtype) not in _WRITTEN.values():
+        if tensor.dtype not in DTYPES.values():
             if tensor.itemsize > 1:
                 raise ValueError(f".safetensors can't hold {tensor.dtype}; use .npz")
             stored[name] = stored[name].view(UINT8)
