@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opyard import ops
-from opyard.backends.compiled.products import unfolding
+from opyard.backends.compiled.products import planning, unfolding
 from tests.model_kernels.verified import lengths, random, verified, views
 from tests.ops.strategies import quick
 
@@ -117,7 +117,8 @@ def test_max_pool(size, stride, dilation, pads, ceil_mode):
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
-def test_products_that_go_to_blas(order):
+def test_products_that_go_to_blas(monkeypatch, order):
+    monkeypatch.setattr(planning, "_BLAS_SIDE", 257)
     x, weight = random((260, 20)), np.asarray(random((270, 20), seed=1), order=order)
     verified(ops.linear, x, weight, random(270))
     verified(ops.linear, x[0], weight, random(270))

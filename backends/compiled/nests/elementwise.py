@@ -17,10 +17,12 @@ from .spans import NARROW
 
 # From this cost on, a recipe is long enough to be compiled for one width of vector only.
 LONG_RECIPE = 16
-# Tiles take longer to plan and to compile. They pay from these many elements on, if the rows are
-# short or strided, and else from a size that no longer fits in the caches.
+# Tiles take longer to plan and to compile. They pay from the first of these many elements on if
+# rows are strided or tiny, and from the second if they are short. They also pay for so many bytes
+# that the job no longer fits in the caches.
 _AWKWARD_JOB = 1 << 14
-_LARGE_JOB = 1 << 23
+_SHORT_ROW_JOB = 1 << 17
+_LARGE_JOB_BYTES = 1 << 24
 _TILED_AXES = 3
 
 
@@ -83,4 +85,6 @@ def _suits_tiles(size: int, axes: Sequence[Axis], inputs: Sequence[Layout]) -> b
     length, *strides, _ = axes[-1]
     pairs = zip(strides, inputs, strict=True)
     is_strided = any(stride not in (0, x.dtype.itemsize) for stride, x in pairs)
-    return is_strided or length < NARROW or size >= _LARGE_JOB
+    is_short = length < (WIDE if size >= _SHORT_ROW_JOB else NARROW)
+    is_large = size * max([x.dtype.itemsize for x in inputs]) >= _LARGE_JOB_BYTES
+    return is_strided or is_short or is_large

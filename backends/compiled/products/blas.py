@@ -35,4 +35,7 @@ def blas_product(layouts: Sequence[Layout]) -> Run:
 
 
 def _seen_as(array: Array, layout: Layout) -> Array:
+    """A view. The constructor is ten times as quick as `as_strided`, but takes no gaps."""
+    if array.flags.forc:
+        return np.ndarray(layout.shape, layout.dtype, array, 0, layout.strides)
     return as_strided(array, layout.shape, layout.strides)

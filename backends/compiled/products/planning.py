@@ -4,6 +4,7 @@ import numpy as np
 
 from ....ops.formats import FLOAT32, FLOAT64
 from ....registry import Layout
+from ..codegen.cpu import CPU
 from ..codegen.launch import Run
 from ..nests import copy_into, do_nothing
 from .blas import blas_product, suits_blas
@@ -12,8 +13,11 @@ from .dots import row_product
 from .matrices import matrix_strides
 from .packing import LANES
 
-# BLAS is the quicker from this many rows and columns on.
-_BLAS_SIDE = 257
+# Below this many rows or columns our loop is as quick as BLAS, and it spares the ops that follow:
+# BLAS's threads spin long after a call, which halves the speed of ours on the same cores.
+_BLAS_SIDE = 1024 if CPU.has_avx512 else 257
+# Without AVX-512, BLAS is also the quicker for untransposed weights, from this many terms on.
+_BLAS_TERMS = 1 << 22
 
 
 def product(left: Layout, right: Layout, bias: Layout | None, result: Layout) -> Run:
@@ -34,8 +38,9 @@ def product(left: Layout, right: Layout, bias: Layout | None, result: Layout) ->
         return blas_product(layouts)
     if rows == 1 and right_by_columns and matrix_strides(left)[1] == size:
         return row_product(layouts)
-    is_one_row = rows == 1 and result.dtype == FLOAT32
-    if (is_one_row or is_for_blas(result)) and suits_blas(left) and suits_blas(right):
+    is_quicker = rows == 1 or (not CPU.has_avx512 and result.size * depth >= _BLAS_TERMS)
+    by_rows = result.dtype == FLOAT32 and not right_by_columns
+    if (is_for_blas(result) or (by_rows and is_quicker)) and suits_blas(left) and suits_blas(right):
         return blas_product(layouts)
     # The side that is broadcast is read in place, so it should be the large one.
     swapped = (right_by_columns and rows < columns) or columns < LANES <= rows
