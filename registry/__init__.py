@@ -7,6 +7,7 @@ from .call.definition import define_op
 from .call.dispatch import dispatch
 from .call.explain import Explanation, explain, infer
 from .call.fallbacks import record_fallback
+from .call.watching import WatchedCall, watching
 from .core.dtypes import OPAQUE_DTYPES, DType, as_dtype, dtype_name, float4_e1m2, hifloat8
 from .core.errors import (
     DeviceError,
@@ -59,6 +60,8 @@ from .tensor.allocation import release_memory
 from .tensor.interop import to_dlpack
 from .tensor.transfers import copy, empty, to_device, to_host
 from .tensor.views import as_strided
+from .trace.locating import declare_locator
+from .trace.records import CallRecord
 from .trace.tracing import Trace, trace
 
 __all__ = [
@@ -66,6 +69,7 @@ __all__ = [
     "OPAQUE_DTYPES",
     "Array",
     "Backend",
+    "CallRecord",
     "DType",
     "Device",
     "DeviceArray",
@@ -97,6 +101,7 @@ __all__ = [
     "Trace",
     "UnknownOpError",
     "VerificationError",
+    "WatchedCall",
     "as_device",
     "as_dtype",
     "as_strided",
@@ -106,6 +111,7 @@ __all__ = [
     "current_stream",
     "declare_backend",
     "declare_host",
+    "declare_locator",
     "declare_ops",
     "declare_view_ops",
     "decomposition_of",
@@ -147,4 +153,5 @@ __all__ = [
     "use_kernel",
     "use_stream",
     "wait_at_exit",
+    "watching",
 ]

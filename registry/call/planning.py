@@ -1,7 +1,6 @@
 """Builds the plan for a call: inference, selection, and then the options of the scope."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
 from typing import Any
 
 from ..core import cache
@@ -14,8 +13,6 @@ from ..device.scope import Scope, current, settings
 from ..op.inference import Call, infer, name_the_op
 from ..op.placeholder import Placeholder
 from ..op.schema import Attrs, OpSchema
-from ..trace.records import CallRecord
-from ..trace.tracing import recording
 from .arguments import Arguments, check_arguments
 from .device_plan import device_plan
 from .explain import not_found
@@ -23,8 +20,9 @@ from .fallbacks import warn_once
 from .host_plan import host_plan
 from .keys import is_cacheable, snapshot
 from .outputs import as_result
-from .selection import Selection, report_part, select
+from .selection import report_part, select
 from .verify import verified
+from .watching import traced
 
 
 def make_plan(
@@ -44,7 +42,7 @@ def make_plan(
     # A kept plan and a queued launch both outlive this call, and the caller may change a list.
     own = snapshot(attrs) if attrs and (cacheable or device.runtime) else attrs
     call = infer(schema, arguments.layouts(), own)
-    plan = _plan_on(device, call, arguments, settings(scope))
+    plan = plan_on(device, call, arguments, settings(scope))
     if arguments.converters:
         plan = _converting(arguments, plan)
     if cacheable:
@@ -52,7 +50,8 @@ def make_plan(
     return plan
 
 
-def _plan_on(device: Device, call: Call, arguments: Arguments, options: Scope) -> Plan:
+def plan_on(device: Device, call: Call, arguments: Arguments, options: Scope) -> Plan:
+    """The plan for a call whose device and options are settled."""
     selection = select(call, device, options)
     if not selection.found:
         raise not_found(call, device, selection)
@@ -64,7 +63,7 @@ def _plan_on(device: Device, call: Call, arguments: Arguments, options: Scope) -
     else:
         plan = host_plan(call, selection)
     if options.traced:
-        plan = _traced(call, device, selection, plan)
+        plan = traced(call, device, selection, plan)
     if options.verify:
         plan = verified(call, device, selection, plan)
     if selection.fallback and options.fallback == "warn":
@@ -87,29 +86,6 @@ def _converting(arguments: Arguments, plan: Plan) -> Plan:
         return plan((*arrays,), out)
 
     return convert_and_run
-
-
-def _traced(call: Call, device: Device, selection: Selection, plan: Plan) -> Plan:
-    kernel = selection.kernel
-    new_record = partial(
-        CallRecord,
-        op=call.schema.name,
-        device=device,
-        backend=selection.backend,
-        dtype=call.dtype,
-        inputs=tuple(call.inputs.values()),
-        fallback=selection.fallback,
-        decomposed=kernel is None,
-        attrs=call.attrs,
-        variant=kernel.variant if kernel else None,
-        refusals=selection.refusals,
-    )
-
-    def record_and_run(tensors: tuple[Any, ...], out: Any) -> Any:
-        with recording(new_record()):
-            return plan(tensors, out)
-
-    return record_and_run
 
 
 def _warning(call: Call, device: Device, reason: str, plan: Plan) -> Plan:

@@ -119,6 +119,17 @@ def report_part(schema: OpSchema, tensors: Sequence[Layout | None], attrs: Attrs
     return _on_part.get()(schema, tensors, attrs)
 
 
+def try_decomposition(call: Call, on_part: OnPart) -> None:
+    """Run a call's decomposition on placeholders. `on_part` infers each call that it makes."""
+
+    def try_out() -> None:
+        _on_part.set(on_part)
+        placeholders = call.spread([placeholder_for(x) for x in call.inputs.values()])
+        decompositions[call.schema.full_name](*placeholders, **call.attrs)
+
+    run_in(_FINDING_PARTS, try_out)
+
+
 class _MissingPartError(Exception):
     pass
 
@@ -143,13 +154,8 @@ def _find_parts(
         parts.append(schema.name)
         return part
 
-    def try_out() -> None:
-        _on_part.set(on_part)
-        placeholders = call.spread([placeholder_for(x) for x in call.inputs.values()])
-        decompositions[call.schema.full_name](*placeholders, **call.attrs)
-
     try:
-        run_in(_FINDING_PARTS, try_out)
+        try_decomposition(call, on_part)
     except _MissingPartError as missing:
         return f"its decomposition {missing}"
     return tuple(parts)

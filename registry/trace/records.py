@@ -26,6 +26,9 @@ class CallRecord(Span):
 
     `fallback` is the reason if that was the host's. A call that is `decomposed` is followed by
     its parts, whose `depth` is one more. `bytes_copied` leaves out what its parts copied.
+
+    In a model, `module` is the name of the module that made the call, which is empty for the model
+    itself, and `phase` is "forward", "backward" or "optimizer".
     """
 
     op: str
@@ -40,6 +43,10 @@ class CallRecord(Span):
     attrs: Attrs = field(default_factory=dict)
     variant: str | None = None
     refusals: tuple[Refusal, ...] = ()
+    input_names: tuple[str, ...] = ()
+    outputs: tuple[Spec, ...] = ()
+    module: str | None = None
+    phase: str | None = None
 
 
 @dataclass

@@ -8,8 +8,10 @@ from contextvars import ContextVar
 
 from ..device.devices import Device
 from ..device.scope import Scope, current, entered
+from .locating import locate, locating
 from .records import CallRecord, CopyRecord
-from .trace_formats import chrome_trace, summary_table
+from .summary import summary_table
+from .timeline import chrome_trace
 
 
 class Trace:
@@ -52,7 +54,7 @@ def trace() -> Iterator[Trace]:
     log = Trace()
     token = _traces.set((*_traces.get(), log))
     try:
-        with entered(Scope(traced=True)):
+        with entered(Scope(traced=True)), locating():
             yield log
     finally:
         log.recording = False  # a task that was started inside may go on
@@ -64,6 +66,7 @@ def recording(record: CallRecord) -> Iterator[None]:
     """Put a call in the traces, with the time and the copies of the block that runs it."""
     outer = _running.get()
     record.depth = outer.depth + 1 if outer else 0
+    record.module, record.phase = (outer.module, outer.phase) if outer else locate()
     for log in _open_traces():
         log.calls.append(record)
     try:
