@@ -4,5 +4,6 @@ from .conversion import convert
 from .errors import CheckpointError
 from .formats import FORMATS
 from .report import Report
+from .source import Checkpoint, open_checkpoint
 
-__all__ = ["FORMATS", "CheckpointError", "Report", "convert"]
+__all__ = ["FORMATS", "Checkpoint", "CheckpointError", "Report", "convert", "open_checkpoint"]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from .convert_options import add_convert_options
+from .porting_options import add_bench_options, add_probe_options
 
 _EXPLAIN = """\
 Give each tensor as DTYPE[SHAPE] or as a number, in order or as NAME=..., and each attribute as
@@ -67,6 +68,8 @@ def _build_parser() -> ArgumentParser:
         ("explain", "say who would run a call, and why the others won't", _EXPLAIN, _call),
         ("run", "run an op on tensors from files", _RUN, _run),
         ("check", "test a back end's kernels against the reference", _CHECK, _check),
+        ("probe", "run a model, and list the kernels that it needs", None, add_probe_options),
+        ("bench", "time a back end's kernels", None, _bench),
         ("vectors", "export an op's test inputs and reference outputs", _VECTORS, _vectors),
         ("convert", "write a model's checkpoint in another format", None, add_convert_options),
     ]
@@ -148,6 +151,12 @@ def _check(parser: ArgumentParser) -> None:
     _several(parser, "--dtype", "only this dtype's kernels")
     _seed(parser)
     parser.add_argument("--junit", metavar="FILE", help="also write a JUnit XML report")
+
+
+def _bench(parser: ArgumentParser) -> None:
+    add_bench_options(parser)
+    _several(parser, "--op", "only this op's kernels")
+    _several(parser, "--dtype", "only this dtype's kernels")
 
 
 def _vectors(parser: ArgumentParser) -> None:

@@ -6,5 +6,6 @@ require_tested_torch()
 
 from .custom_ops.gradients import straight_through  # noqa: E402
 from .devices import device, opyard_device  # noqa: E402
+from .probing import probe  # noqa: E402
 
-__all__ = ["device", "opyard_device", "straight_through"]
+__all__ = ["device", "opyard_device", "probe", "straight_through"]

@@ -138,3 +138,13 @@ def set_autograd_engine(engine: Any) -> None:
 def example_size(size: Any) -> int:
     """The number that a symbolic size has in the call being compiled, without fixing it to that."""
     return int(size.node.hint if isinstance(size, torch.SymInt) else size)
+
+
+# The autograd node that the backward pass is running, or None.
+running_node = torch._C._current_autograd_node
+# Each thread numbers the autograd nodes that it makes. This gives the number of its next one.
+next_node_number = torch._C._autograd._get_sequence_nr
+
+
+def number_of_node(node: Any) -> int:
+    return int(node._sequence_nr())
