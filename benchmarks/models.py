@@ -31,10 +31,10 @@ def _ids(device: Any, count: int) -> Any:
 def _decoder_passes(model: Any, device: Any) -> Passes:
     prompt, token = _ids(device, PROMPT_TOKENS), _ids(device, 1)
     yield "prompt", lambda: model(prompt).logits
-    cache = model(prompt).past_key_values
+    cache = model(prompt).cache
 
     def next_token() -> Any:
-        logits = model(token, past_key_values=cache).logits
+        logits = model(token, cache=cache).logits
         cache.crop(-1)
         return logits
 

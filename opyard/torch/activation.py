@@ -8,11 +8,12 @@ import torch
 import opyard as oy
 
 from .calls.registration import register_kernels
-from .hooks import autocast, backward, device_module, generators, storages
+from .hooks import autocast, backward, device_module, generators, methods, storages
+from .hooks.guard import make_guard
 from .memory.places import DEVICE_TYPE
 from .private import AUTOGRAD_KEY, DEVICE_KEY, slot_owner, take_slot
 
-# A registration lasts as long as its library, and the guard as long as its Python object.
+# A registration lasts as long as its library.
 _installed: list[Any] = []
 _lock = threading.Lock()
 
@@ -31,13 +32,13 @@ def _install() -> None:
             "set TORCH_DEVICE_BACKEND_AUTOLOAD=0."
         )
     aten, every_op = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
-    guard = backward.Guard()
-    take_slot(DEVICE_TYPE, device_module, guard)
-    _installed.extend([aten, every_op, guard])
+    take_slot(DEVICE_TYPE, device_module, make_guard())
+    _installed.extend([aten, every_op])
     register_kernels(aten, every_op)
     autocast.install(aten, every_op)
     backward.install()
     generators.install()
+    methods.install()
     storages.install()
     for key in (DEVICE_KEY, AUTOGRAD_KEY):
         aten.impl("_has_compatible_shallow_copy_type", _can_swap_data, key)

@@ -1,5 +1,6 @@
 """Every private name of PyTorch's that the device uses. A new PyTorch version is checked here."""
 
+import ctypes
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -33,10 +34,26 @@ reinterpret = torch._C._dynamo.guards._reinterpret_tensor
 storage_at_address = torch._C._construct_storage_from_data_pointer
 # It exchanges the addresses and sizes of two storages, one of which must be empty.
 swap_addresses = torch.UntypedStorage._swap_data_ptr_
-DeviceGuard = torch._C._acc.DeviceGuard
 
-# The methods with which the older file format and pickle move a storage's bytes.
-WRITE_FILE, READ_FILE = "_write_file", "_set_from_file"
+SLOT_TYPE = torch._C._autograd.DeviceType.PrivateUse1
+# The virtual methods of c10/core/impl/DeviceGuardImplInterface.h: how many there are, and the places
+# of type, exchangeDevice, getDevice, getStream, getNewStream and exchangeStream.
+GUARD_METHOD_COUNT = 26
+GUARD_QUERIES = (0, 1, 2, 5, 8, 9)
+
+
+class DeviceGuard(torch._C._acc.DeviceGuard):  # type: ignore[misc]
+    def type_(self) -> Any:
+        return SLOT_TYPE
+
+
+def cpp_address(instance: Any) -> int:
+    """The address of the C++ object behind a pybind11 instance, which follows Python's header."""
+    return ctypes.c_size_t.from_address(id(instance) + object.__basicsize__).value
+
+
+# The methods of a storage that use its address, for pickle and `torch.load`.
+WRITE_FILE, READ_FILE, SWAP_BYTES = "_write_file", "_set_from_file", "_byteswap"
 
 
 class _Shell(torch.Tensor):  # type: ignore[misc]
@@ -49,8 +66,8 @@ class _Shell(torch.Tensor):  # type: ignore[misc]
         raise NotImplementedError
 
 
-# `shell(dtype=..., device=...)` is a tensor with a new storage, fit only for `reinterpret`.
-shell = functools.partial(torch.Tensor._make_wrapper_subclass, _Shell, (0,))
+# `shell(dtype, layout, device)` is a tensor with a new, empty storage, fit only for `reinterpret`.
+shell = functools.partial(torch.Tensor._make_wrapper_subclass, _Shell, (0,), None, None, None)
 
 
 def slot_owner() -> str | None:
@@ -61,10 +78,9 @@ def slot_owner() -> str | None:
 
 def take_slot(name: str, module: Any, guard: Any) -> None:
     _setup_privateuseone_for_python_backend(name, module, device_guard=guard)
-
-
-def slot_type() -> Any:
-    return torch._C._autograd.DeviceType.PrivateUse1
+    # `nn.Transformer` and `nn.MultiheadAttention` read this to choose fused kernels on nested
+    # tensors. Without it they use ordinary ops. Everything else asks C++ for the name.
+    torch.utils.backend_registration._privateuse1_backend_name = "privateuseone"
 
 
 def overload(name: str) -> Overload:
@@ -125,6 +141,18 @@ def without_autocast() -> Any:
     """A context manager that turns off this device's autocast alone."""
     key = getattr(torch._C.DispatchKey, AUTOCAST_KEY)
     return torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(key))
+
+
+def format_values_with(prepare: Callable[[torch.Tensor], torch.Tensor]) -> None:
+    """Pass each tensor through a function before its values are printed."""
+    format_values = torch._tensor_str._tensor_str
+    torch._tensor_str._tensor_str = lambda tensor, indent: format_values(prepare(tensor), indent)
+
+
+def introduce_to_inductor(device_type: str) -> None:
+    """Inductor must have been imported already, which is slow."""
+    common = torch._inductor.codegen.common
+    common.register_device_op_overrides(device_type, common.DeviceOpOverrides())
 
 
 def autograd_engine() -> Any:

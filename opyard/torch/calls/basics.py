@@ -18,18 +18,8 @@ from .handler import make_kernel
 from .host import fall_back
 from .recording import NeedsValues, current, is_recording
 
-# The CPU's kernels of these touch no values. Every other view is made of them, in C++.
-_METADATA_ONLY = [
-    "as_strided",
-    "view",
-    "_reshape_alias",
-    "unfold",
-    "view_as_real",
-    "view_as_complex",
-    "is_set_to",
-    "set_.source_Storage",
-    "set_.source_Tensor",
-]
+# The CPU's kernels serve for these, since they read and write metadata alone.
+_METADATA_ONLY = ("is_set_to", "set_.source_Storage", "set_.source_Tensor")
 
 _COPY, _CLONE, _TO_COPY = map(overload, ["copy_", "clone", "_to_copy"])
 _copy_on_device, _clone_on_device, _convert_on_device = map(make_kernel, [_COPY, _CLONE, _TO_COPY])
@@ -152,7 +142,9 @@ def to_copy(x: Tensor, non_blocking: bool = False, **options: Any) -> Tensor:
     if x.is_cpu and not is_recording(device) and not options.get("pin_memory"):
         # `empty` and `copy_` would hold the tensor on the device twice for a moment.
         with plain_dispatch():
-            values = x.to(options.get("dtype", x.dtype), memory_format=options.get("memory_format"))
+            layout = options.get("memory_format") or torch.preserve_format
+            is_laid_out = layout == torch.preserve_format
+            values = x.to(options.get("dtype", x.dtype), copy=not is_laid_out, memory_format=layout)
             return upload(values, place_at(device))
     stays = device == x.device and not _is_lazy(x)
     return (_convert_on_device if stays else kernel_on(_TO_COPY, COMPOSITE))(x, **options)

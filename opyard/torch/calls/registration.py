@@ -22,14 +22,16 @@ from .basics import basic_kernels
 from .decompositions import decomposition_for
 from .handler import make_kernel
 from .random import is_sampler, make_sampler
+from .recurrent import cell_kernels
 from .schemas import functional_twin
+from .views import view_kernels
 
 _PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 
 
 def register_kernels(aten: torch.library.Library, every_op: torch.library.Library) -> None:
     """Ops that PyTorch writes in terms of others are left alone, unless they have a lowering."""
-    kernels = {overload(name): kernel for name, kernel in basic_kernels().items()}
+    kernels = {overload(name): kernel for name, kernel in (basic_kernels() | view_kernels()).items()}
     own = [overload(name) for name in names_with_kernel("CPU")]
     own = [op for op in own if not has_kernel(op, DIFFERENTIABLE_COMPOSITE)]
     # The kernel of such a twin calls the overload that writes, which would then fall back.
@@ -41,6 +43,10 @@ def register_kernels(aten: torch.library.Library, every_op: torch.library.Librar
         aten.impl(op, kernel, DEVICE_KEY)
         if has_kernel(op, DIFFERENTIABLE_COMPOSITE):
             aten.impl(op, _whole_unless_differentiated(op, kernel), AUTOGRAD_KEY)
+
+    for name, kernel in cell_kernels().items():
+        for key in (DEVICE_KEY, AUTOGRAD_KEY):
+            aten.impl(name, kernel, key)
 
     # Other libraries' ops, and those that ATen has only for other devices.
     def any_other(op: Overload, *args: Any, **kwargs: Any) -> Any:

@@ -11,6 +11,7 @@ import torch
 import opyard as oy
 
 from ..memory.places import DEVICE_TYPE, place_at, places
+from ..private import introduce_to_inductor
 
 
 def is_available() -> bool:
@@ -42,6 +43,10 @@ def synchronize(device: torch.device | str | int | None = None) -> None:
         oy.synchronize(place.name)
 
 
+def empty_cache() -> None:
+    oy.release_memory()
+
+
 def get_amp_supported_dtype() -> list[torch.dtype]:
     return [torch.bfloat16, torch.float16]
 
@@ -56,6 +61,13 @@ def set_rng_state(state: torch.Tensor, device: Any = None) -> None:
 
 def manual_seed_all(seed: int) -> None:
     """`torch.manual_seed` calls this after it has seeded the CPU's generator."""
+
+
+def __getattr__(name: str) -> Any:
+    """Inductor looks for a code generator here. This makes it say so when it has found none."""
+    if name == "Scheduling":
+        introduce_to_inductor(DEVICE_TYPE)
+    raise AttributeError(f"module 'torch.{DEVICE_TYPE}' has no attribute {name!r}")
 
 
 def _is_in_bad_fork() -> bool:

@@ -12,7 +12,7 @@ from torch import UntypedStorage
 
 from ..calls.basics import resize_storage
 from ..memory.places import DEVICE_TYPE
-from ..private import READ_FILE, WRITE_FILE
+from ..private import READ_FILE, SWAP_BYTES, WRITE_FILE
 
 
 def install() -> None:
@@ -32,6 +32,7 @@ def install() -> None:
     _override("resizable", lambda storage: True)
     _override(WRITE_FILE, lambda storage, *args: getattr(storage.cpu(), WRITE_FILE)(*args))
     _override(READ_FILE, _read_file)
+    _override(SWAP_BYTES, _swap_bytes)
 
 
 def _override(name: str, replacement: Callable[..., Any]) -> None:
@@ -52,3 +53,9 @@ def _resize(storage: UntypedStorage, nbytes: int) -> UntypedStorage:
 
 def _read_file(storage: UntypedStorage, *args: Any) -> UntypedStorage:
     return storage.copy_(getattr(UntypedStorage(storage.nbytes()), READ_FILE)(*args))
+
+
+def _swap_bytes(storage: UntypedStorage, itemsize: int) -> None:
+    on_host = storage.cpu()
+    getattr(on_host, SWAP_BYTES)(itemsize)
+    storage.copy_(on_host)

@@ -46,6 +46,9 @@ def copy_into(target: Tensor, source: Tensor) -> Tensor:
     values, out = source.permute(order), target.permute(order)
     if source.dtype == target.dtype:
         run(ops.assign, _as_bits(values), out=_as_bits(out))
+    elif target.dtype in _FLOAT8 and source.dtype in COMPUTED:
+        saturate = target.dtype == torch.float8_e4m3fn  # PyTorch saturates in this one alone
+        run(ops.cast, values.float(), dtype=numpy_dtype(target.dtype), saturate=saturate, out=out)
     else:
         decline_if({source.dtype, target.dtype} - COMPUTED, f"{source.dtype} to {target.dtype}")
         run(ops.cast, values, dtype=numpy_dtype(target.dtype), out=out)

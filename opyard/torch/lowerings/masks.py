@@ -64,3 +64,10 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 @lowers("equal")
 def equal(x: Tensor, y: Tensor) -> bool:
     return x.shape == y.shape and bool((x == y).all())
+
+
+@lowers("_nested_tensor_from_mask_left_aligned")
+def is_left_aligned(x: Tensor, mask: Tensor) -> bool:
+    """`nn.TransformerEncoder` asks whether each row of its mask is true first and then false."""
+    require(mask.dtype == torch.bool and x.dim() == 3 and mask.shape == x.shape[:2])
+    return bool((mask[:, 1:] <= mask[:, :-1]).all())

@@ -32,7 +32,7 @@ def new_tensor(
     dtype: torch.dtype,
 ) -> torch.Tensor:
     """A tensor with a new storage of `nbytes`, whose bytes are those of `array`."""
-    tensor = shell(dtype=dtype, device=place.torch_device)
+    tensor = shell(dtype, torch.strided, place.torch_device)
     set_array(tensor.untyped_storage(), place, array, nbytes)
     return reinterpret(tensor, shape, strides, 0)
 
@@ -83,6 +83,8 @@ class Window:
         """The elements as an opyard array, given the array of the storage."""
         if self.leading and array.shape == self.shape and array.dtype is self.dtype:
             return array
+        if type(array) is np.ndarray:  # This takes a fifth of the time, and checks the bounds too.
+            return np.ndarray(self.shape, self.dtype, array, self.offset, self.strides)
         return oy.as_strided(array, self.shape, self.strides, self.offset, self.dtype)
 
 
