@@ -14,10 +14,11 @@ from typing import Any, BinaryIO
 from .. import Device, as_device, current_device, default_float_mode
 from ..writing import check_output_folder, whole_folder
 from .architectures import module_of
+from .declared import declared_in
 from .errors import CheckpointError, reading
 from .formats import FORMATS, SCHEMES, WAY_BACK
 from .plan import Plan
-from .quantize_plan import plan_quantizing
+from .quantize_plan import plan_quantizing, quantizable_type
 from .quantizing import Quantize, QuantizeGptOss
 from .report import Report, relative_error
 from .restore_plan import plan_restoring
@@ -69,13 +70,15 @@ def convert(
     output = Path(output).expanduser()
     check_output_folder(output)
 
-    checkpoint = open_checkpoint(model)
-    if output.resolve().is_relative_to(checkpoint.folder):
-        raise CheckpointError(f"{output} is inside the source, which is never changed")
     if format == WAY_BACK:
+        checkpoint = open_checkpoint(model, declared_in)
         plan = plan_restoring(checkpoint)
     else:
-        plan = plan_quantizing(checkpoint, SCHEMES[format], group_size, patterns, uniform)
+        scheme = SCHEMES[format]
+        checkpoint = open_checkpoint(model, lambda config: quantizable_type(config, scheme))
+        plan = plan_quantizing(checkpoint, scheme, group_size, patterns, uniform)
+    if output.resolve().is_relative_to(checkpoint.folder):
+        raise CheckpointError(f"{output} is inside the source, which is never changed")
     shards = shards_of(plan.steps)
     weight_map, size = _contents(shards)
     _check_room(output, size)

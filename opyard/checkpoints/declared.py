@@ -66,7 +66,10 @@ def as_bfloat16(config: Mapping[str, Any]) -> dict[str, Any]:
     return result if result.keys() & _DTYPE_KEYS else result | {"dtype": "bfloat16"}
 
 
-def declared_in(quantization: Mapping[str, Any]) -> list[Declared]:
+def declared_in(config: Mapping[str, Any]) -> list[Declared] | None:
+    """The schemes of a model's weights, or None if the model is not quantized."""
+    if not (quantization := quantization_config_of(config)):
+        return None
     method = quantization.get("quant_method")
     try:
         if method == "compressed-tensors":
@@ -100,7 +103,7 @@ def _compressed_tensors(quantization: Mapping[str, Any]) -> list[Declared]:
             "can't read the sparse layout that this model's sparsity_config names"
         )
     groups = quantization["config_groups"].values()
-    return [_weights(group["weights"]) for group in groups if group.get("weights")]
+    return list({_weights(group["weights"]) for group in groups if group.get("weights")})
 
 
 def _weights(weights: Mapping[str, Any]) -> Declared:

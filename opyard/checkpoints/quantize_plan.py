@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from . import architectures
 from .architectures import is_matrix, is_projection, is_stack_of_experts, module_of
@@ -25,6 +26,19 @@ _GPT_OSS_KEPT = [
 ]
 
 
+def quantizable_type(config: Mapping[str, Any], scheme: Scheme) -> str:
+    """The model's type, if its config allows a conversion to this scheme."""
+    if quantization_config_of(config):
+        raise CheckpointError(f"the model is already quantized; convert it to {WAY_BACK} first")
+    model_type = architectures.model_type_of(config)
+    if model_type == architectures.GPT_OSS and scheme.name != "mxfp4":
+        raise CheckpointError(
+            f"gpt_oss (gpt-oss) converts only to mxfp4: transformers can't load its experts in "
+            f"{scheme.name}"
+        )
+    return model_type
+
+
 def plan_quantizing(
     checkpoint: Checkpoint,
     scheme: Scheme,
@@ -32,9 +46,7 @@ def plan_quantizing(
     skip: Sequence[str],
     uniform: bool,
 ) -> Plan:
-    if quantization_config_of(checkpoint.config):
-        raise CheckpointError(f"the model is already quantized; convert it to {WAY_BACK} first")
-    model_type = architectures.model_type_of(checkpoint.config)
+    model_type = quantizable_type(checkpoint.config, scheme)
     if model_type == architectures.GPT_OSS:
         return _plan_gpt_oss(checkpoint, scheme, skip)
     tensors: list[StoredTensor] = []
@@ -69,11 +81,6 @@ def _steps(tensors: Sequence[StoredTensor], schemes: Mapping[str, Scheme]) -> li
 
 def _plan_gpt_oss(checkpoint: Checkpoint, scheme: Scheme, skip: Sequence[str]) -> Plan:
     """gpt-oss has a layout of its own, in which all the experts and nothing else are MXFP4."""
-    if scheme.name != "mxfp4":
-        raise CheckpointError(
-            f"gpt_oss (gpt-oss) converts only to mxfp4: transformers can't load its experts in "
-            f"{scheme.name}"
-        )
     tensors = list(checkpoint.tensors.values())
     for tensor in tensors:
         refuse_quantized(tensor)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from .declared import Declared, as_bfloat16, declared_in, quantization_config_of, refuse_quantized
+from .declared import Declared, as_bfloat16, declared_in, refuse_quantized
 from .errors import CheckpointError
 from .formats import BFLOAT16, E2M1, E4M3, E5M2, E8M0, FLOAT16, FLOATS, INT8, INT32, UINT4, UINT8
 from .plan import Plan
@@ -29,8 +29,7 @@ def plan_restoring(checkpoint: Checkpoint) -> Plan:
     tensors = checkpoint.tensors
     restores: dict[str, Step] = {}
     dropped: set[str] = set()
-    if quantization := quantization_config_of(checkpoint.config):
-        declared = list(dict.fromkeys(declared_in(quantization)))
+    if (declared := declared_in(checkpoint.config)) is not None:
         dropped = {name for name in tensors if name.endswith(_CACHE_PARTS)}
         for codes in tensors.values():
             name = codes.name.removesuffix("_packed").removesuffix("_blocks")

@@ -3,10 +3,11 @@
 import json
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from .errors import CheckpointError, reading
 from .headers import read_header
@@ -27,6 +28,8 @@ _COPIED = (
 _NOT_COPIED = (CONFIG, "*.index.json", "hf_quant_config.json", "quantiz*_config.json", ".*")
 _TEMPLATES = "additional_chat_templates"
 
+ConfigCheck: TypeAlias = Callable[[dict[str, Any]], object]
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -37,9 +40,14 @@ class Checkpoint:
     tensors: dict[str, StoredTensor]
 
 
-def open_checkpoint(model: str | os.PathLike[str]) -> Checkpoint:
-    """Read the config and the headers of a folder, or of a model on Hugging Face."""
-    folder = _folder_of(model).resolve()
+def open_checkpoint(
+    model: str | os.PathLike[str], check: ConfigCheck = lambda config: None
+) -> Checkpoint:
+    """Read the config and the headers of a folder, or of a model on Hugging Face.
+
+    `check` may refuse a model by its config, before any weights are downloaded.
+    """
+    folder = _folder_of(model, check).resolve()
     if (folder / INDEX).exists():
         tensors = _read_shards(folder)
     elif (folder / _SINGLE_FILE).exists():
@@ -78,7 +86,7 @@ def _matches(path: Path, patterns: tuple[str, ...]) -> bool:
     return any(fnmatch(path.name.lower(), pattern.lower()) for pattern in patterns)
 
 
-def _folder_of(model: str | os.PathLike[str]) -> Path:
+def _folder_of(model: str | os.PathLike[str], check: ConfigCheck) -> Path:
     path = Path(model).expanduser()
     if not os.fspath(model):
         raise CheckpointError("the model's name is empty")
@@ -88,10 +96,10 @@ def _folder_of(model: str | os.PathLike[str]) -> Path:
         raise CheckpointError(f"{model} is a file; give the folder that holds it and its {CONFIG}")
     if not isinstance(model, str) or not _HUB_NAME.fullmatch(model):
         raise CheckpointError(f"{model}: no such folder")
-    return _download(model)
+    return _download(model, check)
 
 
-def _download(name: str) -> Path:
+def _download(name: str, check: ConfigCheck) -> Path:
     try:
         from huggingface_hub import snapshot_download
     except ImportError:
@@ -103,8 +111,10 @@ def _download(name: str) -> Path:
         return Path(snapshot_download(name, allow_patterns=wanted, ignore_patterns=unwanted))
 
     try:
+        folder = fetch(list(_COPIED), ["*/*"])
+        check(_read_json(folder / CONFIG))
         # A repository may hold its weights twice, so the index says which files to fetch.
-        index = fetch(list(_COPIED), ["*/*"]) / INDEX
+        index = folder / INDEX
         shards = sorted(set(_weight_map(index).values())) if index.exists() else [_SINGLE_FILE]
         return fetch([*shards, f"{_TEMPLATES}/*.jinja"], [])
     except CheckpointError:

@@ -5,6 +5,7 @@ import shutil
 import signal
 import sys
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -215,3 +216,36 @@ def test_memory_does_not_grow_with_a_tensor(tmp_path, shape, format, monkeypatch
     convert(large, tmp_path / "warm", format)
     convert(tmp_path / "warm", tmp_path / "warm-back", "bfloat16")
     assert peak_of_round_trip("measured") < x.nbytes / 4
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A stand-in for Hugging Face's client, whose repositories are the folders in `tmp_path`."""
+    cache = tmp_path / "cache"
+    cache.mkdir()
+
+    def snapshot_download(name, allow_patterns, ignore_patterns):
+        for path in (tmp_path / name.removeprefix("someone/")).iterdir():
+            if any(map(path.match, allow_patterns)):
+                shutil.copy(path, cache)
+        return str(cache)
+
+    monkeypatch.setitem(
+        sys.modules, "huggingface_hub", SimpleNamespace(snapshot_download=snapshot_download)
+    )
+    return cache
+
+
+def test_only_the_weights_that_will_be_converted_are_downloaded(hub, source, tmp_path, out):
+    save(tmp_path / "gpt2", llama(), model_type="gpt2")
+    with pytest.raises(CheckpointError, match="gpt2 is not supported"):
+        convert("someone/gpt2", out, "int8")
+    with pytest.raises(CheckpointError, match="not a folder, and Hugging Face did not give it"):
+        convert("someone/absent", out, "int8")
+    assert contents(hub).keys() == {"config.json"}
+
+    needed = contents(source).keys()
+    for name in ("consolidated.safetensors", "pytorch_model.bin"):
+        (source / name).write_text("the same weights again")
+    assert len(convert("someone/source", out, "int8").layers) == 7
+    assert contents(hub).keys() == needed
