@@ -58,7 +58,7 @@ def _search(
     """The scale and the error of blocks of shape [blocks, terms, PARTIAL_SUMS]."""
 
     def step_of(scale: Array) -> Array:
-        return np.minimum(decode(scale) * tensor_scale, largest(FLOAT32))
+        return np.asarray(np.minimum(decode(scale) * tensor_scale, largest(FLOAT32)))
 
     finite = np.asarray(np.isfinite(blocks).all(axis=(1, 2)))
     blocks = np.where(finite[:, None, None], blocks, 0)

@@ -3,6 +3,7 @@
 Files are never mapped, so the memory in use does not depend on the size of a tensor.
 """
 
+import io
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -98,7 +99,7 @@ class StoredTensor:
         if tile is None:
             return self.viewed((1, self.size)).read(Tile(range(1), range(self.size))).ravel()
         values = np.empty((len(tile.rows), len(tile.columns)), self.dtype)
-        with reading(self.path), self.path.open("rb", _BUFFER_BYTES) as file:
+        with reading(self.path), io.BufferedReader(io.FileIO(self.path), _BUFFER_BYTES) as file:
             for position, run in self._runs(tile, values):
                 file.seek(position)
                 if file.readinto(run.data) != run.size:
