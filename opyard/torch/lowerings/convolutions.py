@@ -21,7 +21,7 @@ def _per_axis(x: Tensor, values: Sizes, filler: int) -> tuple[int, ...]:
     require(len(values) in (1, x.dim() - 2))
     if x.dim() == 3:
         return filler, values[0]
-    return tuple(values) * ((x.dim() - 2) // len(values))
+    return tuple(values[axis % len(values)] for axis in range(x.dim() - 2))
 
 
 def _geometry(x: Tensor, stride: Sizes, padding: Sizes, dilation: Sizes, groups: int) -> Any:
