@@ -17,7 +17,10 @@ def load(folder, *, dequantize=False):
     options = (
         {"quantization_config": CompressedTensorsConfig(dequantize=True)} if dequantize else {}
     )
-    model, info = AutoModelForCausalLM.from_pretrained(folder, output_loading_info=True, **options)
+    # transformers would otherwise fetch kernels from the hub, if their package is installed.
+    model, info = AutoModelForCausalLM.from_pretrained(
+        folder, output_loading_info=True, use_kernels=False, **options
+    )
     assert not any(info.values()), info
     return model
 
