@@ -123,3 +123,12 @@ def test_products_that_go_to_blas(monkeypatch, order):
     verified(ops.linear, x, weight, random(270))
     verified(ops.linear, x[0], weight, random(270))
     verified(ops.conv2d, random((2, 2, 17, 17)), random((260, 2, 3, 3)), random(260), padding=1)
+
+
+@pytest.mark.parametrize("step", [2**31 - 1, 2**63 - 1])
+def test_a_window_with_huge_steps(step):
+    x, attrs = random((1, 2, 3, 3)), {"stride": step, "dilation": step, "device": "cpu"}
+    assert (
+        ops.max_pool2d(x, kernel_size=1, **attrs).values.ravel().tolist() == x[0, :, 0, 0].tolist()
+    )
+    assert ops.conv2d(x, np.ones((1, 2, 1, 1), np.float32), **attrs).item() == x[0, :, 0, 0].sum()

@@ -44,6 +44,7 @@ def attention(
     dtypes, size = [layout.dtype for layout in layouts], query.dtype.itemsize
     terms = out.size // max(width, 1) * keys * (depth + width)
     body: Body
+    routines: list[int]
     if queries == 1 and all(across == size for _, across in matrices[:3]):
         masks = (
             None if mask is None else (mask.dtype, spacing_of(matrices[3][1], mask.dtype.itemsize))

@@ -19,13 +19,13 @@ from ..products.blocked import blocked_product
 from ..products.depthwise import Depthwise
 from ..products.planning import is_for_blas
 from ..products.unfolding import pieces, unfolder
-from ..products.windows import Sliding
+from ..products.windows import Sliding, supports_window
 
 # With one channel to read, so few results would leave most of a tile of sums empty.
 _FEW_OUTPUTS = 4
 
 
-@kernel(ops.conv2d, FLOATS)
+@kernel(ops.conv2d, FLOATS, supports=supports_window)
 def conv2d(
     x: Layout,
     weight: Layout,

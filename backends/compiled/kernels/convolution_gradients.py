@@ -13,6 +13,7 @@ from ..codegen.launch import Run
 from ..declaration import kernel
 from ..nests import do_nothing
 from ..products.unfolding import Piece, pieces, unfolder
+from ..products.windows import supports_window
 
 
 def _piece_of(images: Array, piece: Piece, groups: int, dtype: DType) -> Array:
@@ -21,7 +22,7 @@ def _piece_of(images: Array, piece: Piece, groups: int, dtype: DType) -> Array:
     return part.reshape(groups, len(part) // groups, math.prod(part.shape[1:]))
 
 
-@kernel(ops.conv2d_transpose, FLOATS)
+@kernel(ops.conv2d_transpose, FLOATS, supports=supports_window)
 def conv2d_transpose(
     x: Layout,
     weight: Layout,
@@ -58,7 +59,7 @@ def conv2d_transpose(
     return run
 
 
-@kernel(ops.conv2d_weight_grad, FLOATS)
+@kernel(ops.conv2d_weight_grad, FLOATS, supports=supports_window)
 def conv2d_weight_grad(
     x: Layout,
     out_grad: Layout,

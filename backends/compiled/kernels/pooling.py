@@ -19,7 +19,7 @@ from ..loops.strides import merged_axes
 from ..nests import from_number, to_number
 from ..nests.nest import Nest, run_nest
 from ..nests.spans import NARROW, Cursor, Spacing, Span, spacing_of
-from ..products.windows import Side, Sliding, read_sides
+from ..products.windows import Side, Sliding, read_sides, supports_window
 
 
 def _met(side: Side, place: Value) -> tuple[Value, Value, Value]:
@@ -60,7 +60,7 @@ class MaxPool:
             span.store(Cursor(indices.at(column), Spacing.STRIDED, indices_stride), place.get())
 
 
-@kernel(ops.max_pool2d, NUMBERS)
+@kernel(ops.max_pool2d, NUMBERS, supports=supports_window)
 def max_pool2d(
     x: Layout,
     *,

@@ -54,18 +54,16 @@ def elementwise(recipe: Recipe, inputs: Sequence[Layout], out: Spec, cost: int =
     return along_rows(EachElement(recipe, lanes), layouts, axes, cost=cost)
 
 
-def copy_into(x: Layout, target: Layout, *, in_order: bool = False) -> Run:
-    """Copy elements to a target of any strides, which may overlap itself only if `in_order`."""
+def copy_into(x: Layout, target: Layout) -> Run:
+    """Copy elements to a target of any strides, to whose shape they broadcast."""
     x, target = as_bits(x), as_bits(target)
-    axes = axes_of([x, target], target.shape)
-    if not in_order:
-        axes.sort(key=lambda axis: -abs(axis[2]))
-    if axes and not in_order and _suits_tiles(target.size, axes, [x]):
+    axes = sorted(axes_of([x, target], target.shape), key=lambda axis: -abs(axis[2]))
+    if _suits_tiles(target.size, axes, [x]):
         shape, source_strides, target_strides = zip(*axes, strict=True)
         if Layout(shape, x.dtype, target_strides).contiguous:
             source = Layout(shape, x.dtype, source_strides)
             return loops.elementwise(Recipe(), [source], Spec(shape, x.dtype))
-    return along_rows(EachElement(Recipe()), [x, target], axes, in_order=in_order)
+    return along_rows(EachElement(Recipe()), [x, target], axes)
 
 
 @dataclass(frozen=True)

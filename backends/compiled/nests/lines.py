@@ -7,7 +7,6 @@ from typing import Protocol
 
 from ....registry import DType
 from ..codegen.control import WIDE, Variable, for_range
-from ..codegen.memory import CACHE_LINE, Memory
 from ..codegen.values import (
     F64,
     Kind,
@@ -24,7 +23,7 @@ from ..formats.decode import decode
 from ..formats.encode import Encoding, encode
 from ..formats.stored import Stored, best_order, working_kind
 from .nest import Nest
-from .spans import NARROW, Cursor, Spacing, Span, each_span
+from .spans import NARROW, Cursor, Spacing, Span, each_span, prefetch
 
 # The hardware does not foresee a walk across long rows.
 _ROWS_AHEAD = 8
@@ -91,7 +90,7 @@ class Lines:
                 ]
                 if cursors[0].spacing is Spacing.ADJACENT:
                     later = cursors[0].memory.after(_ROWS_AHEAD * self.strides[0])
-                    _prefetch(later, self.across.lanes)
+                    prefetch(later, self.across.lanes)
                 visit(Place(self.across, cursors, self.dtypes, depth=depth))
             return
         *sources, _ = pairs = list(zip(self.dtypes, self.cursors, strict=True))
@@ -107,11 +106,6 @@ class Lines:
     def constant(self, index: int) -> Value:
         """A parameter that was given as a float."""
         return self.parameters[index].view(F64)
-
-
-def _prefetch(memory: Memory, count: int) -> None:
-    for offset in range(0, count * memory.itemsize, CACHE_LINE):
-        memory.after(offset).prefetch(0)
 
 
 class Accumulator:
@@ -164,16 +158,17 @@ class LineRecipe(Protocol):
 
 @dataclass(frozen=True)
 class LineLoop:
-    """A nest whose tasks are lines, or pieces of lines, which `lanes_across` handle at once.
+    """A nest whose tasks are lines, or pieces of lines.
 
     Its counters are how far along the line the piece starts, and the number of the first line.
-    Its parameters are those that `plan` lists, and then the recipe's own.
+    Its parameters are the lengths of a line and of a piece, the number of lines side by side, each
+    array's stride along a line, each array's stride between lanes, and then the recipe's own.
     """
 
     recipe: LineRecipe
     dtypes: tuple[DType, ...]
     spacings: tuple[Spacing, ...]
-    lanes_across: int
+    lanes_across: int  # 0 if a vector lies along one line
 
     def emit(self, nest: Nest) -> None:
         length, piece, width, *rest = nest.parameters

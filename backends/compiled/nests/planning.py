@@ -79,9 +79,10 @@ def along_axis(
 
 
 def _lie_side_by_side(line: Axis, beside: Axis, itemsize: int, is_serial: bool) -> bool:
+    """Whether a vector should take one element from each of several neighbouring lines."""
     if beside[0] <= min(line[0], _SHORT_LINE) // 2:
         return False
-    is_nearer = abs(beside[1]) < abs(line[1]) != itemsize
+    is_nearer = abs(line[1]) != itemsize and abs(beside[1]) < abs(line[1])
     return is_nearer or (line[0] < _SHORT_LINE and not is_serial)
 
 

@@ -7,7 +7,7 @@ from enum import IntEnum
 
 from ..codegen.control import WIDE, for_range, if_else, if_then
 from ..codegen.cpu import CPU
-from ..codegen.memory import Memory, scratch
+from ..codegen.memory import CACHE_LINE, Memory, scratch
 from ..codegen.values import (
     I32,
     Index,
@@ -125,6 +125,12 @@ class Span:
     @property
     def _elements(self) -> Index:
         return self.lanes if self.count is None else self.count
+
+
+def prefetch(memory: Memory, count: int) -> None:
+    """Ask for the cache lines of some adjacent elements, which need not exist."""
+    for offset in range(0, count * memory.itemsize, CACHE_LINE):
+        memory.after(offset).prefetch(0)
 
 
 def _has_masks(memory: Memory) -> bool:

@@ -14,7 +14,18 @@ from ....ops.formats import BOOL
 from ....registry import DType
 from ..codegen.control import Variable, for_range
 from ..codegen.memory import Memory, large_scratch
-from ..codegen.values import F32, F64, I32, Value, constant, lane_numbers, maximum, minimum, where
+from ..codegen.values import (
+    F32,
+    F64,
+    I32,
+    Index,
+    Value,
+    constant,
+    lane_numbers,
+    maximum,
+    minimum,
+    where,
+)
 from ..maths import exp_of_nonpositive
 from ..nests.nest import Nest, Task
 from .matrices import Matrix, call_routine, read_matrices
@@ -80,7 +91,8 @@ class Attention:
         scale, _, keys, depth, width, *rest = nest.parameters
         pack_query, pack_mask, unpack, *rest = rest[2 * len(nest.arrays) :]
         by_key, by_value = Multiplier(*rest[:3]), Multiplier(*rest[3:])
-        heights = [depth + LANES, _KEYS_AT_ONCE + LANES, _KEYS_AT_ONCE + LANES, width + LANES, 1, 1]
+        block_height = _KEYS_AT_ONCE + LANES
+        heights: list[Index] = [depth + LANES, block_height, block_height, width + LANES, 1, 1]
         starts = [constant(0)]
         for height in heights:
             starts.append(starts[-1] + height * PANEL_WIDTH)

@@ -9,14 +9,14 @@ from ....ops.layout import block_count
 from ....registry import DType, Layout
 from ..codegen.control import Variable
 from ..codegen.launch import Run
-from ..codegen.memory import CACHE_LINE, Memory
+from ..codegen.memory import Memory
 from ..codegen.values import F32, I32, Value, constant, join, minimum, word
 from ..formats.decode import decode
 from ..formats.encode import Encoding, encode
 from ..formats.stored import Stored
 from ..maths import multiply_add
 from ..nests.nest import Nest, run_nest
-from ..nests.spans import Cursor, Spacing, Span, each_span, spacing_of
+from ..nests.spans import Cursor, Spacing, Span, each_span, prefetch, spacing_of
 from .matrices import Matrix, batch_axes
 from .packing import LANES
 
@@ -73,8 +73,7 @@ def dot_products(x: Memory, matrix: Matrix, dtype: DType) -> Value:
     def include(span: Span) -> None:
         factors = _decode_in_any_order(span.load(Cursor(x)), dtype)
         for row, total in zip(rows, totals, strict=True):
-            for offset in range(0, _STEP * row.itemsize, CACHE_LINE):
-                row.after(matrix.row_stride * _ROWS_AHEAD + offset).prefetch(span.start)
+            prefetch(row.after(matrix.row_stride * _ROWS_AHEAD).at(span.start), _STEP)
             values = _decode_in_any_order(span.load(Cursor(row)), dtype)
             total.set(multiply_add(factors, values, total.get()))
 

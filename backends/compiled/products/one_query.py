@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from ....ops.formats import BOOL, FLOAT32
 from ....registry import DType
 from ..codegen.control import WIDE, Variable, for_range
-from ..codegen.memory import CACHE_LINE, Memory, large_scratch
+from ..codegen.memory import Memory, large_scratch
 from ..codegen.values import F32, F64, I32, Value, constant, maximum
 from ..formats.stored import best_order
 from ..maths import exp_of_nonpositive, multiply_add
 from ..nests import Accumulator, Lines, Place
 from ..nests.nest import Nest
-from ..nests.spans import Cursor, Spacing, Span, each_span
+from ..nests.spans import Cursor, Spacing, Span, each_span, prefetch
 from .attention import finishing_factor, masked, operands, origin_for
 from .dots import DOTS_AT_ONCE, dot_products
 from .matrices import Matrix
@@ -81,9 +81,7 @@ def _mix(weights: Memory, value: Matrix, factor: Value, result: Matrix, dtype: D
             )
             with for_range(0, block.rows) as key:
                 row = Cursor(block.memory.after(key * block.row_stride))
-                later = row.element(span.start).after(_ROWS_AHEAD * block.row_stride)
-                for offset in range(0, span.lanes * later.itemsize, CACHE_LINE):
-                    later.after(offset).prefetch(0)
+                prefetch(row.element(span.start).after(_ROWS_AHEAD * block.row_stride), span.lanes)
                 values = Place(span, [row], [dtype], order).read(0).arranged(order).unordered
                 partial.set(multiply_add(values, weights.load(first + key), partial.get()))
             total.set(total.get() + partial.get())

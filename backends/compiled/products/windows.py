@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ....ops.arguments import Pair
 from ....ops.convolution.windows import Window
 from ....ops.layout import Shape
 from ....registry import DType, Layout
@@ -17,6 +18,12 @@ from ..codegen.values import Value, constant, maximum, minimum
 from ..loops.tiles import ceiling
 from ..nests import Place
 from ..nests.spans import NARROW, Cursor, Spacing, each_partial_span, each_span, spacing_of
+
+
+def supports_window(*_: Layout | None, stride: Pair, padding: Pair, dilation: Pair) -> str | None:
+    """A kernel's `supports`. With larger numbers, positions could overflow 64 bits."""
+    is_modest = max(*stride, *padding, *dilation) < 1 << 31
+    return None if is_modest else "the stride, the padding or the dilation is 2^31 or more"
 
 
 class Side(NamedTuple):
