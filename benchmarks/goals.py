@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 CONVERSION, MEMORY, SMALL_CALL = "conversion", "memory", "small call"
 OURS, BARE = "opyard", "bare loop"
 NO_SUCH_OP = "has no operator for this"
+FAR_BEHIND = "was dropped for being over 5x behind the fastest peer"
 
 MEAN_GOAL = 3
 SMALL_CALL_SIZE = 8

@@ -10,15 +10,18 @@ import numpy as np
 
 from .calls import Stored, flat_outputs
 from .contenders.ours import public_call
-from .goals import BARE, OURS, SMALL_CALL, Outcome, Result
+from .goals import BARE, FAR_BEHIND, OURS, SMALL_CALL, Outcome, Result
 from .processes import ContenderError, Process
 from .rows import Row
 from .worker import Task
 
 _COMPILERS = ("torch.compile", "torchao.compile")
+_EAGER = ("torch", "torchao", "paddle", "numpy")
 _TURN_SECONDS = 0.025
 _FAR_BEHIND = 5
-_LARGEST_FROM = 2**25
+_LEAST_HOPELESS_SECONDS = 0.05
+_LEAST_TELLING_SIZE = 2**18
+_LARGE_FROM, _LARGEST_FROM = 2**24, 2**25
 
 
 @contextmanager
@@ -57,23 +60,39 @@ def measure(
 ) -> Result:
     """Each contender's time is the least of its medians over the rounds.
 
-    `smaller` is the same case at its next smaller size, which can spare a slow peer the largest.
+    `smaller` is the same case at its next smaller size, which can spare a slow peer this one.
     `bare_spelling` is the form of the bare loop that an earlier run found best.
     """
     result = Result(row.name, row.size, row.bound)
-    spared = _behind(smaller, _FAR_BEHIND) if smaller and row.size >= _LARGEST_FROM else set()
     with tempfile.TemporaryDirectory() as folder:
         task = _task(row, Path(folder), checked=bool(processes.keys() - {OURS, BARE}))
-        bare_task = task._replace(expected=None, spelling=bare_spelling)
         for name, process in processes.items():
-            if name in spared:
-                note = f"skipped: over {_FAR_BEHIND}x behind the fastest peer at the size before"
-                result.outcomes[name] = Outcome(note=note)
+            if smaller and _is_spared(name, row.size, smaller):
+                result.outcomes[name] = Outcome(note=FAR_BEHIND)
                 continue
+            own_task = task
+            if name == BARE:
+                own_task = task._replace(expected=None, spelling=bare_spelling)
+            elif name in _EAGER and result.fastest_peer:
+                # A first call is slower than later ones, so it gets twice the allowance.
+                limit = 2 * _FAR_BEHIND * result.times[result.fastest_peer]
+                own_task = task._replace(hopeless_seconds=max(limit, _LEAST_HOPELESS_SECONDS))
             with _noting_failure(result, name):
-                result.outcomes[name] = process.ask("prepare", bare_task if name == BARE else task)
+                result.outcomes[name] = process.ask("prepare", own_task)
     _take_turns(result, processes, rounds)
     return result
+
+
+def _is_spared(peer: str, size: int, smaller: Result) -> bool:
+    """Whether a peer is so far behind on a smaller shape that it can't win on this one.
+
+    Those that compile can lose to overheads that a large shape hides, so they are seldom spared.
+    """
+    if smaller.size < _LEAST_TELLING_SIZE or size < (
+        _LARGE_FROM if peer in _EAGER else _LARGEST_FROM
+    ):
+        return False
+    return peer in _behind(smaller, _FAR_BEHIND) or smaller.outcomes[peer].note == FAR_BEHIND
 
 
 def _take_turns(result: Result, processes: Mapping[str, Process], rounds: int) -> None:

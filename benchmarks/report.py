@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from .contenders import PEERS
-from .goals import BARE, MEAN_GOAL, NO_SUCH_OP, OURS, Result, geometric_mean
+from .goals import BARE, FAR_BEHIND, MEAN_GOAL, NO_SUCH_OP, OURS, Result, geometric_mean
 from .runs import Run
 
 _VERDICTS = {True: "met", False: "MISSED", None: "-"}
@@ -68,7 +68,9 @@ def _absences(run: Run) -> Section:
     lines = []
     for (name, reason), results in sorted(rows.items()):
         ops = ", ".join(dict.fromkeys(result.op for result in results))
-        where = f"{len(results)} rows" + ("" if reason == NO_SUCH_OP else f" of {ops}")
+        where = f"{len(results)} rows" + (
+            "" if reason in (NO_SUCH_OP, FAR_BEHIND) else f" of {ops}"
+        )
         lines.append([name, results[0].name if len(results) == 1 else where, reason])
     return Section("Not timed", ("Contender", "Where", "Why"), lines)
 
@@ -80,7 +82,8 @@ def summary(run: Run) -> Iterator[str]:
     if mean is not None:
         yield (
             f"Geometric mean: {mean:.2f}x the fastest peer of each row (goal {MEAN_GOAL}x: "
-            f"{_VERDICTS[mean >= MEAN_GOAL]}). {sum(verdicts)} of {len(verdicts)} rows meet their goal."
+            f"{_VERDICTS[mean >= MEAN_GOAL]}). "
+            f"{sum(verdicts)} of {len(verdicts)} rows meet their goal."
         )
         yield "† marks a result that differs from ours in rounding, or in the order of a sum."
     if run.borrowed:

@@ -1,7 +1,9 @@
 """What runs in a contender's process: choose its best spelling of a call, then time that."""
 
 import gc
+import math
 import os
+import time
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -13,7 +15,7 @@ import numpy as np
 from . import contenders
 from .agreement import DisagreementError, compare
 from .calls import Call, Stored, flat_outputs
-from .goals import NO_SUCH_OP, Outcome
+from .goals import FAR_BEHIND, NO_SUCH_OP, Outcome
 from .timing import median_seconds
 
 _TRIAL_SECONDS = 0.004
@@ -22,7 +24,8 @@ _TRIAL_SECONDS = 0.004
 class Task(NamedTuple):
     """A call with its tensors on disk. With no `expected` outputs, nothing is checked.
 
-    A `spelling` that the contender knows spares it the trial of the others.
+    A `spelling` that the contender knows spares it the trial of the others. One whose first call
+    takes longer than `hopeless_seconds` is dropped.
     """
 
     op: str
@@ -31,6 +34,7 @@ class Task(NamedTuple):
     view: str | None
     expected: Stored | None
     spelling: str = ""
+    hopeless_seconds: float = math.inf
 
 
 def describe(error: Exception) -> str:
@@ -78,7 +82,12 @@ class Session:
         for name, prepare in [s for s in spellings if s.name == task.spelling] or spellings:
             try:
                 function = prepare()
-                note = self._check(call, function(), task.expected)
+                start = time.perf_counter()
+                result = function()
+                if time.perf_counter() - start > task.hopeless_seconds:
+                    reasons.insert(0, FAR_BEHIND)
+                    continue
+                note = self._check(call, result, task.expected)
             except Exception as error:  # Whatever a library raises is a finding, to be reported.
                 reasons.append(describe(error))
             else:

@@ -1,4 +1,4 @@
-"""The function that is being written."""
+"""Holds the LLVM function that is being written, so that values can add instructions to it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

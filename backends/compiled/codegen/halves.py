@@ -1,4 +1,4 @@
-"""Between lanes and their halves, each time in the order of lanes that takes fewest shuffles."""
+"""Splits lanes into halves and joins them, in the order of lanes that takes fewest shuffles."""
 
 from dataclasses import replace
 
@@ -61,7 +61,7 @@ def from_halves(low: Number, high: Value) -> Value:
 
 
 def for_widening_twice(codes: Value) -> Value:
-    """Bytes in the order from which `from_halves`, used twice, gives lanes in turn."""
+    """Reorder bytes so that two uses of `from_halves` leave the lanes in their natural order."""
     if not fills_x86_registers(codes):
         return codes
     first, second = packed_places(32), packed_places(16)

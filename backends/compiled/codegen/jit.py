@@ -1,4 +1,4 @@
-"""From a Program to the address of its machine code, which is compiled at most once."""
+"""Finds the address of a Program's machine code, which is compiled at most once."""
 
 from ....registry.core.float_mode import default_float_mode
 from . import disk_cache, llvm

@@ -146,7 +146,7 @@ def choose(condition: Value, chosen: Memory, otherwise: Memory) -> Memory:
 
 
 def words(address: Value) -> Memory:
-    """Bookkeeping of our own, which has no bounds."""
+    """The 64-bit words at an address. They are our own bookkeeping, so no bounds are checked."""
     return Memory(address, I64, (address, address), checked=False)
 
 

@@ -57,7 +57,7 @@ class WorkerSlot(IntEnum):
     NEXT_TASK = 0
     POOL = 1
     NUMBER = 2
-    WAKE_LOCK = 3  # a lock, held except to wake the worker
+    WAKE_LOCK = 3  # The worker sleeps by waiting for this lock.
     ASLEEP = 4
     SIZE = 8
 
@@ -67,7 +67,7 @@ POOL_WORDS = Pool.SLOTS + MOST_THREADS * WorkerSlot.SIZE
 
 @dataclass(frozen=True)
 class Worker:
-    """A thread's whole life. It is given only its slot."""
+    """The function that a worker thread runs for ever. Its only argument is its slot."""
 
     def emit(self, slot_address: Value, _second: Value, _third: Value) -> None:
         slot = words(slot_address)

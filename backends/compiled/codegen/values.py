@@ -50,9 +50,9 @@ def _comparison(symbol: str) -> Operator:
 class Value:
     """Integers compare as signed; `>>`, `//` and `%` take them as unsigned. Floats are IEEE.
 
-    `order` numbers the lane at each place of `code`, if they are not in turn. It only changes how
-    fast the code is: lanes are matched, picked and stored by their numbers. Only `call` takes
-    them as they lie.
+    If the lanes are shuffled, `order` gives the number of the lane at each place of `code`. That
+    affects only speed, because lanes are matched, picked and stored by their numbers. The one
+    exception is `call`, which passes them in their shuffled order.
     """
 
     code: Any
@@ -76,7 +76,7 @@ class Value:
 
     @property
     def unordered(self) -> "Value":
-        """The lanes as they lie, for work in which their numbers don't matter."""
+        """The lanes in their shuffled order, for work in which their numbers don't matter."""
         return Value(self.code)
 
     __add__ = __radd__ = _arithmetic("add", "fadd")
@@ -135,7 +135,7 @@ class Value:
         )
 
     def pick(self, lanes: Iterable[int], other: "Value | None" = None) -> "Value":
-        """The lanes named, numbering on into `other`."""
+        """The lanes with these numbers. Those of `other` are numbered after the last of our own."""
         second = self if other is None else other
         indices = tuple(lanes)
         if self.order or second.order:
@@ -208,7 +208,7 @@ def lane_numbers(kind: Kind, lanes: int) -> Value:
 
 
 def alike(*numbers: Number, like: Value | None = None) -> list[Value]:
-    """The numbers with one kind, and one number and order of lanes, which `like` has a say in."""
+    """Give the numbers one kind, and one count and order of lanes, which also suit `like`."""
     values = [number for number in numbers if isinstance(number, Value)]
     kind = values[0].kind if values else I64
     values += [] if like is None else [like]

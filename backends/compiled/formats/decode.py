@@ -1,4 +1,4 @@
-"""From any format to float32 or float64."""
+"""Converts any format to float32 or float64."""
 
 import math
 

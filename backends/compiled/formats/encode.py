@@ -117,7 +117,7 @@ def float16_to_e5m2(bits: Value, saturate: bool) -> Value:
 
 def _round_to_upper_half(bits: Value) -> Value:
     low, high = halves(bits)
-    # An odd number is never a tie.
+    # With the last kept bit added to it, the dropped half exceeds a tie exactly where it rounds up.
     excess = intrinsic("usub.sat", low | (high & 1), 1 << (width(low.kind) - 1))
     return high + intrinsic("umin", excess, 1)
 
@@ -165,7 +165,7 @@ def _round_magnitude(magnitude: Value, signed: Value, spec: FloatFormat, mode: s
     binade = _exponent(magnitude.bits, spec).view(F32)
     # The product of these two is exact. It is that power of two, with `rebias` in its low bits.
     factor = 2.0**dropped * (1 + rebias * 2.0**-23)
-    # An odd number is never a tie, and lies on the far side of the tie that it was.
+    # Setting the last bit moves a tie away from zero, and moves no other number across a tie.
     exact = (magnitude.bits | 1).view(F32) if mode == "round" else magnitude
     total = intrinsic("fmuladd", binade, factor, exact)
     if mode != "floor":

@@ -40,7 +40,7 @@ _BANDS = ((_LEAST_NORMAL_EXPONENT, 16), (-7, 8), (-3, 4))
 
 
 def decode_finite_hifloat8(codes: Value) -> Value:
-    """By way of the two bytes of `bfloat16 >> 3`, of which no octet carries into the high one."""
+    """Look up the two bytes of `bfloat16 >> 3`. Within an octet, the high byte never changes."""
     code = for_widening_twice(codes)
     shifted = code >> 3
     octet = shifted & 15

@@ -1,4 +1,4 @@
-"""From float32 or float64 to integer codes."""
+"""Converts float32 or float64 to integer codes."""
 
 from ....ops.formats import INTEGER_FORMATS
 from ....registry import DType

@@ -1,4 +1,4 @@
-"""The one loop that every kernel runs in.
+"""The tiled loop, which runs the quantizers, the sums and large elementwise ops.
 
 A kernel sees its tensors as a grid of [batches, rows, columns], cut into blocks. Threads take
 tiles that fit in cache, and each tile goes through up to three steps:

@@ -1,4 +1,4 @@
-"""The last step of a tile: each element, with the factors of its block, gives a result."""
+"""The last step of a tile, in which each element and the factors of its block give a result."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from .spreading import RunFactors, lane_order, run_factors
 from .tiles import Tile, ceiling
 from .tiling import Walk, Width
 
-# A multiple of every vector and of every block width that has code of its own.
+# This is a multiple of every vector, and of every block width that has code of its own.
 _PIECE = 256
 
 
@@ -50,7 +50,9 @@ def apply_recipe(
         with each_piece(length, _PIECE, tiling.interleaves, may_overlap) as (first, count):
             is_aligned = (results.after(first).memory.address % REGISTER_BYTES).equals(0)
             streams = tiling.streams.differs(0) & is_aligned
-            masked_sweep(count, lambda at, *extent: step(first + at, *extent, streams), tiers)
+            masked_sweep(
+                count, lambda at, lanes, left: step(first + at, lanes, left, streams), tiers
+            )
 
     with for_range(0, tile.bands) as band:
         first_row = band * tiling.block_rows

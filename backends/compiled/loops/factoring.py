@@ -1,4 +1,4 @@
-"""The second step of a tile: from measures and per-block operands to factors, into scratch."""
+"""The second step of a tile, which turns measures and per-block operands into factors."""
 
 from typing import NamedTuple
 

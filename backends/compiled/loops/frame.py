@@ -19,7 +19,7 @@ from .tiling import Tiling
 
 
 class Access(NamedTuple):
-    """How to reach an operand. All are in bytes, but for `gather`."""
+    """How to reach an operand. Every field but `gather` counts bytes."""
 
     batch_stride: Value
     row_stride: Value

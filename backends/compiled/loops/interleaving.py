@@ -1,4 +1,4 @@
-"""A core's prefetcher keeps more lines in flight over several streams than over one."""
+"""Walks a long run in several places at once, which helps the prefetchers of some CPUs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ def each_piece(
 ) -> Iterator[tuple[Value, Value]]:
     """Cover a run with (start, length) pieces: `size` from each quarter in turn, then the rest.
 
-    If pieces may overlap, a ragged end becomes one more: the last wide vector of the run.
+    If pieces may overlap, a ragged end is covered by one more piece, the run's last wide vector.
     """
     pays = interleaves.differs(0) & (length >= _STREAMS * _SHORTEST_STREAM)
     per_stream = where(pays, length // (_STREAMS * size), 0)

@@ -1,4 +1,4 @@
-"""The compiled function: every tile of some tasks, through a recipe's steps."""
+"""The compiled function, which takes each tile of some tasks through a recipe's steps."""
 
 from contextlib import ExitStack
 from typing import NamedTuple

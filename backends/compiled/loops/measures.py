@@ -1,4 +1,4 @@
-"""What can be taken of a block. For each, zero bits change nothing."""
+"""The measures that a loop can take of a block. An element of zero bits changes none of them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ _CHAINS = 4
 
 @dataclass(frozen=True)
 class Peak:
-    """The largest magnitude. Read as integers, magnitudes sort as they should, with NaN last."""
+    """The largest magnitude. The bits of magnitudes sort as integers, with NaN as the largest."""
 
     only_finite: bool = False
 
@@ -83,7 +83,7 @@ class Sum:
         return first + second
 
     def condense(self, x: Stored, lanes: int) -> Value:
-        """The terms, in any order, as `lanes` partial sums."""
+        """Add the terms, in any order, into `lanes` partial sums."""
         kind = self._term_kind(x.dtype)
         if x.dtype == BFLOAT16 and x.bits.lanes > lanes:
             pairs = x.bits.view(I32)
@@ -93,7 +93,7 @@ class Sum:
         return self._add(values.split(lanes)).to(F64)
 
     def careful(self, source: DType) -> "Sum | None":
-        """The measure to take again if this one is not finite: 3e38 + 3e38 - 3e38 is."""
+        """The measure to take if this one overflows on the way, as 3e38 + 3e38 - 3e38 would."""
         can_overflow = self._term_kind(source) == F32 and source != FLOAT16
         return Sum(widens_first=True) if can_overflow and self.squares is None else None
 

@@ -1,4 +1,4 @@
-"""What a kernel tells the loop, and what the loop shows it."""
+"""A kernel's arithmetic, and the values that the loop gives to it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -37,18 +37,18 @@ class Elements:
     constants: Mapping[str, Value]
 
     def shortcut(self, quick: Callable[[], Attempt], careful: Callable[[], Value]) -> Value:
-        """The quick result where it holds.
+        """The quick result where it holds, and else the careful one.
 
-        It is not worth compiling for short runs, or for CPUs too old for fused multiply-adds.
+        The quick path is not compiled for short runs, or for CPUs without fused multiply-adds.
         """
         if self.sources[0].bits.lanes < WIDE or not CPU.fuses_multiply_add:
             return careful()
         tried = quick()
         return tried._replace(holds=self.ordinary & tried.holds).or_else(careful)
 
-    def unless_ordinary(self, values: Value, mend: Callable[[Value], Value]) -> Value:
-        """`mend(values)`, for values that need no mending where the blocks are ordinary."""
-        return self.shortcut(lambda: Attempt(values, self.ordinary), lambda: mend(values))
+    def unless_ordinary(self, values: Value, fix: Callable[[Value], Value]) -> Value:
+        """`values` where the blocks allow the shortcut, and `fix(values)` elsewhere."""
+        return self.shortcut(lambda: Attempt(values, self.ordinary), lambda: fix(values))
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""From a recipe and the layouts of a call to the function that runs it."""
+"""Turns a recipe and the layouts of a call into the function that runs it."""
 
 from collections.abc import Mapping, Sequence
 

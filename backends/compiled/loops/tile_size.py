@@ -1,4 +1,4 @@
-"""How large a tile should be: enough to stream well, little enough for the cache and the stack."""
+"""Chooses tiles that are large enough to stream well, and fit in the cache and on the stack."""
 
 import math
 
@@ -6,7 +6,7 @@ from ....ops.layout import block_count
 from .operands import Grid
 from .placement import SHORT_RUN
 
-# Block widths that get code of their own, with no loop inside a block.
+# These block widths get code of their own, with no loop inside a block.
 COMPILED_WIDTHS = (16, 32, 64, 128, 256)
 NARROW_BLOCK = 8
 

@@ -1,4 +1,4 @@
-"""From a task's number to the tile that it stands for."""
+"""Finds the tile that a task's number stands for."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -47,7 +47,7 @@ class Width(NamedTuple):
 
 
 class Tiling(NamedTuple, Generic[Word]):
-    """Integers when a call is planned, and values of the compiled code when it is written.
+    """The fields are integers when a call is planned, and values when the loop is compiled.
 
     A tile is `tile_bands` bands high, or one of the `slices` of a band. `fold` rows of a band lie
     end to end and are walked as one run. If `flat`, so is the whole tile.
