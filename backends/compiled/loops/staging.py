@@ -18,7 +18,6 @@ from .tiling import Tiling, cut
 # Rows of a window that are a power of two apart would fight over the same cache sets.
 _WINDOW_ROW_PADDING = 64
 _LARGEST_WINDOW_BYTES = 1 << 19
-_PREFETCH_BYTES = 1536
 
 
 def elementwise(recipe: Recipe, inputs: Sequence[Layout], out: Spec) -> Run:
@@ -56,7 +55,7 @@ def tiled(recipe: Recipe, grid: Grid, operands: Sequence[GridOperand], **constan
         if window_size > _LARGEST_WINDOW_BYTES:
             return _copying_first(index, recipe, grid, operands, constants)
         low, high = extent(layout_of(operands[index].layout)) if CHECKS_BOUNDS else (0, 0)
-        ahead = _PREFETCH_BYTES
+        ahead = tiling.prefetch_bytes
         if rereads:
             # While a tile is read again, from cache, memory is free to bring the next one.
             ahead = (

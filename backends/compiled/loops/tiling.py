@@ -21,7 +21,7 @@ ROWS_FOLDED = 32
 _LONG_RUN = 1024
 _RUNS_TO_PAY = 32
 # The sizes below were measured on Zen 3 and on Zen 5. The second is slower over several streams
-# than over one, and gains more from storing past the cache.
+# than over one, gains more from storing past the cache, and loses by prefetching what is cached.
 _IS_LIKE_ZEN5 = CPU.has_avx512 and CPU.amd
 # A job that reads and writes this many bytes is taken not to fit in the last-level cache.
 _PAST_THE_CACHE = 40 << 20
@@ -29,6 +29,9 @@ _INTERLEAVED_FROM = math.inf if _IS_LIKE_ZEN5 else _PAST_THE_CACHE
 # Storing past the cache pays if the sources need all of it, or if little of the result could stay.
 _CACHE_FILLING_SOURCES = 32 << 20
 _STREAMED_FROM = _PAST_THE_CACHE if _IS_LIKE_ZEN5 else 100 << 20
+# How far ahead to prefetch sources that fit in the last-level cache, and sources that don't.
+_CACHED_SOURCES = 24 << 20
+_NEAR_PREFETCH, _FAR_PREFETCH = (0, 8192) if _IS_LIKE_ZEN5 else (1536, 1536)
 
 
 class Walk(IntEnum):
@@ -72,6 +75,7 @@ class Tiling(NamedTuple, Generic[Word]):
     longest_run: Word
     interleaves: Word  # whether a run is walked in several places at once
     streams: Word  # whether results are stored past the caches
+    prefetch_bytes: Word
 
 
 class _Survey(NamedTuple):
@@ -162,6 +166,7 @@ def cut(
         longest_run if width.walk is Walk.SPREAD else 0,
         interleaves,
         streams,
+        _NEAR_PREFETCH if survey.bytes_read < _CACHED_SOURCES else _FAR_PREFETCH,
     )
     return tiling, width
 
