@@ -73,7 +73,7 @@ class Worker:
         slot = words(slot_address)
         pool, number = words(slot.load(WorkerSlot.POOL)), slot.load(WorkerSlot.NUMBER)
         seen, spins = Variable(0), Variable(0)
-        with while_loop(lambda: constant(1).differs(0)):
+        with ieee_arithmetic(), while_loop(lambda: constant(1).differs(0)):
             generation = _read(pool, Pool.GENERATION)
             with if_then(generation.differs(seen.get()) & (generation & 1).differs(0)):
                 _change("add", pool, Pool.INSIDE, 1)
@@ -107,10 +107,11 @@ def run_job(job: Memory) -> None:
     """
     launch = words(job.load(0))
     pool = words(launch.load(Header.POOL))
-    with if_then(pool.address.equals(0)):
-        _run_tasks(job, 0, launch.load(Header.TASKS))
-    with if_then(pool.address.differs(0)):
-        _run_without_gil(pool, job)
+    with ieee_arithmetic():
+        with if_then(pool.address.equals(0)):
+            _run_tasks(job, 0, launch.load(Header.TASKS))
+        with if_then(pool.address.differs(0), likely=False):
+            _run_without_gil(pool, job)
 
 
 def _run_without_gil(pool: Memory, job: Memory) -> None:
@@ -189,8 +190,7 @@ def _first_task(job: Memory, number: Value, threads: Value) -> Value:
 def _run_tasks(job: Memory, first: Index, end: Value) -> None:
     launch = words(job.load(0))
     skipped = launch.load(Header.FIRST_TASK)
-    with ieee_arithmetic():
-        call(launch.load(Header.LOOP), I64, job.address, skipped + first, skipped + end)
+    call(launch.load(Header.LOOP), I64, job.address, skipped + first, skipped + end)
 
 
 def _slot(pool: Memory, number: Value) -> Memory:

@@ -84,7 +84,7 @@ def _condense_run(run: _Run, width: Index, slots: Memory, first: Value, is_top: 
 
     def condense(block: Value, count: Index) -> None:
         earlier = (slots.load(block * run.lanes, run.lanes).bits & kept_bits).view(slots.kind)
-        parts = _condense(run, block * width, count).split(run.lanes)
+        parts = _condense(run, block * width, count, width).split(run.lanes)
         slots.store(block * run.lanes, pairwise(run.measure.combine, [earlier, *parts]))
 
     known = constant(0)
@@ -96,8 +96,8 @@ def _condense_run(run: _Run, width: Index, slots: Memory, first: Value, is_top: 
         condense(block, minimum(run.length - block * width, width))
 
 
-def _condense(run: _Run, start: Value, count: Index) -> Value:
-    """Condense `count` elements of a run to one vector."""
+def _condense(run: _Run, start: Value, count: Index, width: Index) -> Value:
+    """Condense the `count` elements of a block to one vector. A full block has `width`."""
     measure, x, lanes = run.measure, run.x, max(run.lanes, FLOAT32_LANES)
     at_once = _BYTES_AT_ONCE // x.memory.itemsize
     if isinstance(count, int):
@@ -109,13 +109,19 @@ def _condense(run: _Run, start: Value, count: Index) -> Value:
     def add(elements: Stored) -> None:
         total.set(measure.combine(total.get(), measure.condense(elements, lanes)))
 
-    with each_piece(count, 2 * at_once, run.interleaves) as (offset, length):
-
+    def add_vectors(first: Value, length: Value, tiers: Sequence[int]) -> None:
         def add_next(at: Value, step: int) -> None:
-            x.prefetch(start + offset + at, step)
-            add(x.load(start + offset + at, step))
+            x.prefetch(first + at, step)
+            add(x.load(first + at, step))
 
-        sweep(length, add_next, sorted({at_once, lanes * 4, lanes}, reverse=True))
+        sweep(length, add_next, tiers)
+
+    if isinstance(width, Value):
+        with each_piece(count, 2 * at_once, run.interleaves) as (offset, length):
+            add_vectors(start + offset, length, sorted({at_once, lanes * 4, lanes}, reverse=True))
+    elif width > lanes:
+        # Only the short block at the end of a row comes here, so it gets little code.
+        add_vectors(start, count, [lanes])
     first, end = start + (count & -lanes), start + count
     if CPU.has_avx512:
         with if_then(first < end):
