@@ -4,7 +4,7 @@ from functools import partial
 from importlib import import_module
 
 from ..registry import OPAQUE_DTYPES, Array, DType, declare_backend, declare_host
-from ..registry.call.compare import declare_code_values
+from ..registry.call.mismatches import declare_code_values
 from .simulated import complete_chip, simulated_backend
 
 declare_backend("numpy", lambda: import_module(".reference", __name__).backend)

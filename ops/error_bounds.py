@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..registry import Array, DType, register_error_bound
+from ..registry import Array, DType, register_error_bound, register_summation
 from .formats import BFLOAT16, FLOAT_FORMATS, FLOATS, working_dtype
 
 # For each op that `register_formula` was given, its formula.
@@ -113,4 +113,9 @@ def register_sum_of_products(
             partial(formula, **attrs), tensors, terms(*tensors, **attrs), dtype, count
         )
 
+    def summation(*tensors: Any, **attrs: Any) -> tuple[int, Array]:
+        sizes = [None if x is None else np.abs(x) for x in in_float64(tensors)]
+        return terms(*tensors, **attrs), formula(*sizes, **attrs)
+
     register_formula(op, formula, error)
+    register_summation(op)(summation)

@@ -1,5 +1,6 @@
 """Every name that `opyard.ops` offers. It is imported when the first of them is used."""
 
+from . import summations  # noqa: F401  (It adds to what the ops declare.)
 from .activations import gelu, log_softmax, softmax
 from .affine import dequantize_affine, quantize_affine
 from .block import block_dequant, dynamic_block_quant, grouped_dynamic_block_quant

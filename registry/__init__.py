@@ -52,6 +52,7 @@ from .op.hooks import (
     error_bound_of,
     register_decomposition,
     register_error_bound,
+    register_summation,
 )
 from .op.names import declare_ops
 from .op.samples import register_samples, samplers_of
@@ -140,6 +141,7 @@ __all__ = [
     "register_error_bound",
     "register_kernel",
     "register_samples",
+    "register_summation",
     "release_memory",
     "samplers_of",
     "schema_of",

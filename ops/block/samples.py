@@ -54,6 +54,13 @@ _LARGEST_BLOCKS = {
     "col_block_size": 256,
     "kind": "last",
 }
+# Blocks that are wider or taller than one pass of a kernel, with each peak at the very end.
+_LONG_BLOCKS = [
+    {"shape": shape, "row_block_size": height, "col_block_size": width, "kind": "last"}
+    for shape, height, width in (((3, 1100), 1, 512), ((2, 8300), 1, 4128), ((2100, 3), 1040, 64))
+]
+# More groups than a kernel's table may have room for.
+_MANY_GROUPS = {"shape": (1100, 5), "grouping": "each row", "row_block_size": 1}
 # Their running total doesn't fit the list's own dtype.
 _COUNTS_THAT_WRAP = {
     "shape": (301, 9),
@@ -70,6 +77,7 @@ def _group_list(rng: Rng, rows: int, row_block_size: int, choices: dict[str, Any
         "single": np.zeros(0, np.int64),
         "aligned": rng.integers(rows // row_block_size + 1, size=2) * row_block_size,
         "many": rng.integers(rows + 1, size=70),
+        "each row": np.arange(1, rows),
     }[choices["grouping"]]
     ends = np.append(np.sort(cuts), rows)
     entries = np.diff(ends, prepend=0) if choices["group_list_type"] else ends
@@ -98,7 +106,7 @@ register_samples(
     settings=_QUANTIZE,
     values={"kind": BLOCK_KINDS},
     shapes=_SHAPES,
-    large=(*_LARGE, _LARGEST_BLOCKS),
+    large=(*_LARGE, _LARGEST_BLOCKS, *_LONG_BLOCKS),
     budget=40,
 )(_quantize)
 register_samples(
@@ -106,7 +114,12 @@ register_samples(
     settings={**_QUANTIZE, "group_list_type": (0, 1), "list_dtype": _LIST_DTYPES},
     values={"kind": BLOCK_KINDS, "grouping": _GROUPINGS},
     shapes=_SHAPES,
-    large=(*_LARGE, {**_LARGEST_BLOCKS, "grouping": "single"}, _COUNTS_THAT_WRAP),
+    large=(
+        *_LARGE,
+        *({**each, "grouping": "single"} for each in (_LARGEST_BLOCKS, *_LONG_BLOCKS)),
+        _COUNTS_THAT_WRAP,
+        _MANY_GROUPS,
+    ),
     budget=40,
 )(_quantize)
 
@@ -131,7 +144,12 @@ def _stored_scales(rng: Rng, dtype: DType, shape: Shape, kind: str) -> Array:
     },
     values={"scales": (*SCALE_KINDS, "spoilt"), "kind": ("mixed", "finite")},
     shapes=_SHAPES,
-    large=(*_LARGE, _COUNTS_THAT_WRAP),
+    large=(
+        *_LARGE,
+        *({**each, "kind": "finite"} for each in _LONG_BLOCKS),
+        _COUNTS_THAT_WRAP,
+        _MANY_GROUPS,
+    ),
 )
 def _dequantize(codes: DType, rng: Rng, shape: Shape, kind: str, **choices: Any) -> list[Any]:
     height, width = _block_sizes(choices)

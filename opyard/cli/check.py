@@ -21,6 +21,8 @@ def run(options: Namespace) -> int:
         dtypes=options.dtype,
         seed=options.seed,
         imports=options.imports,
+        isolated=True,
+        timeout=options.timeout,
         progress=lambda kernels: tracked(kernels, kernel_name),
     )
     try:
@@ -37,7 +39,8 @@ def _print_report(report: Report, options: Namespace) -> None:
     if options.json:
         totals = {"ok": report.ok, "count": report.count, "cases": report.cases}
         results = list(map(_record, report.results))
-        print_json({"device": report.device, "seed": report.seed, **totals, "kernels": results})
+        details = {"kernels": results, "runtime": list(map(asdict, report.runtime))}
+        print_json({"device": report.device, "seed": report.seed, **totals, **details})
     else:
         print_text(str(report))
 
@@ -47,11 +50,13 @@ def _record(result: KernelResult) -> dict[str, Any]:
     return {
         "op": kernel.op,
         "backend": kernel.backend,
+        "variant": kernel.variant,
         "dtype": kernel.dtype,
         "status": result.status,
         "cases": result.cases,
         "skipped": len(result.skipped),
         "tolerance": kernel.tolerance and asdict(kernel.tolerance),
+        "numerics": kernel.numerics and asdict(kernel.numerics),
         "notes": result.notes,
         "failure": failure
         and {

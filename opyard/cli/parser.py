@@ -150,6 +150,13 @@ def _check(parser: ArgumentParser) -> None:
     _several(parser, "--op", "only this op's kernels")
     _several(parser, "--dtype", "only this dtype's kernels")
     _seed(parser)
+    parser.add_argument(
+        "--timeout",
+        type=float,
+        default=60.0,
+        metavar="SECONDS",
+        help="how long one launch may take (default: 60)",
+    )
     parser.add_argument("--junit", metavar="FILE", help="also write a JUnit XML report")
 
 

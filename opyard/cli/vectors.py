@@ -12,8 +12,9 @@ from ..registry.kernel.plugins import host
 from ..registry.op.hooks import error_bound_of
 from ..testing import Case, cases_for
 from ..testing.checking import chosen_kernels
+from ..testing.faults import UncheckableError
 from ..testing.report import kernel_name
-from ..testing.trial import UncheckableError, reference_outputs
+from ..testing.trial import reference_outputs
 from ..writing import whole_folder
 from .display import print_json, print_text, to_json, tracked
 

@@ -2,13 +2,14 @@
 
 from ..ops.sampling.values import VALUE_KINDS, sample_values
 from .case import Case
-from .checking import check_backend, check_case, check_kernel
+from .checking import check_backend, check_case, check_kernel, failure_of
 from .generation import cases_for
 from .junit import junit_xml
 from .modules import load_module
 from .pytest_helper import kernel_tests
-from .report import Failure, KernelResult, Report, Status
+from .report import Failure, KernelResult, Report, RuntimeResult, Status
 from .reproducer import unpack
+from .runtime_checks import check_runtime
 
 __all__ = [
     "VALUE_KINDS",
@@ -16,11 +17,14 @@ __all__ = [
     "Failure",
     "KernelResult",
     "Report",
+    "RuntimeResult",
     "Status",
     "cases_for",
     "check_backend",
     "check_case",
     "check_kernel",
+    "check_runtime",
+    "failure_of",
     "junit_xml",
     "kernel_tests",
     "load_module",

@@ -14,10 +14,13 @@ from ..registry.op.samples import Sampler
 from ..registry.op.schema import REQUIRED
 from .case import Case, parameter_of
 from .covering import Row
-from .trial import UncheckableError, reference_outputs
+from .faults import UncheckableError
+from .trial import reference_outputs
 
 SHAPE = "shape"
 _LONGEST_RANGE_TRIED_WHOLE = 16
+# A guess, or an attribute that the kernel forces, may make an output far larger than was meant.
+_LARGEST_CASE = 1 << 23
 
 
 class Builder:
@@ -72,7 +75,10 @@ class Builder:
         if self.schema.key is None and "dtype" in self.schema.attrs:
             attrs.setdefault("dtype", self.kernel.dtype)
         case = Case(self.kernel.op, tensors, {**attrs, **derived})
-        objection = case.objection(self.kernel) or (_unanswered(case) if self.guessed else None)
+        objection = case.objection(self.kernel)
+        if objection is None and case.size > max(_LARGEST_CASE, _largest_input(case)):
+            objection = f"the result of {case} is too large"
+        objection = objection or (_unanswered(case) if self.guessed else None)
         self.first_objection = self.first_objection or objection
         return None if objection else case
 
@@ -106,6 +112,10 @@ class Builder:
             if tensor is not None and parameter_of(name) in self.kernel.signature.tensors
         }
         return tensors, derived
+
+
+def _largest_input(case: Case) -> int:
+    return max((spec.size for spec in case.call.inputs.values()), default=0)
 
 
 def _unanswered(case: Case) -> str | None:

@@ -1,27 +1,24 @@
 """Checks one case, one kernel, or a whole back end."""
 
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
-from ..registry import Device, Kernel, as_device, as_dtype, explain, kernels
+from ..registry import Device, Kernel, as_device, as_dtype, explain, kernels, use_kernel
 from ..registry.core.float_mode import default_float_mode
+from ..registry.device.devices import device_count
 from ..registry.device.scope import NEUTRAL, entered
 from ..registry.kernel.plugins import host
 from ..registry.op.catalog import op_name_set
-from .benches import FaultError
 from .case import Case
-from .generation import NoCasesError, cases_for, ways_shared
+from .examination import CaseSource, Examination
 from .report import Failure, KernelResult, Report
-from .reproducer import write_reproducer
-from .shrinking import shrink
-from .trial import UncheckableError, find_fault
-
-_MOST_TURNS = 5
-_RUNS_TO_CALL_A_FAULT_STEADY = 3
-_REPEATS_OF_AN_UNSTEADY_FAULT = 200
+from .runtime_checks import run_runtime_tests
+from .trial import find_fault
+from .workers import DEFAULT_TIMEOUT, IN_PROCESS, runner_for
 
 
+@default_float_mode()
 def check_backend(
     name: str | Device,
     *,
@@ -30,19 +27,38 @@ def check_backend(
     seed: int = 0,
     imports: Sequence[str] = (),
     progress: Callable[[Sequence[Kernel]], Iterable[Kernel]] = iter,
+    cases: CaseSource | None = None,
+    stretch: bool = True,
+    isolated: bool = False,
+    timeout: float = DEFAULT_TIMEOUT,
 ) -> Report:
-    """Run every kernel that a back end claims against the reference, with fallback off.
+    """Run every kernel that a back end claims against the reference, and test its runtime.
 
-    `name` may have a device index. `ops` and `dtypes` narrow the choice of kernels. `imports` are
-    modules or files that a reproducer must load to have the back end. `progress` wraps the list of
-    kernels, as `rich.progress.track` does.
+    Args:
+        name: A back end, for all of its devices, or one device.
+        ops: Only the kernels of this op, or of these.
+        dtypes: Only the kernels of this dtype, or of these.
+        seed: Which random cases to use.
+        imports: Modules or files that a new process must load to have the back end.
+        progress: Wraps the list of kernels, as `rich.progress.track` does.
+        cases: Gives a kernel's cases, in place of the kit's own. If it has a method
+            `covers(kernel)`, the kernels for which that is false are left out.
+        stretch: Whether to try very long axes, and a tensor past 2^24 elements.
+        isolated: Whether kernels run in a worker process, where they may crash or hang.
+        timeout: The seconds that one launch may take in a worker.
     """
-    device = as_device(name)
-    results = [
-        check_kernel(kernel, index=device.index, seed=seed, imports=imports)
-        for kernel in progress(chosen_kernels(device, ops, dtypes))
-    ]
-    return Report(str(device), seed, tuple(results))
+    device, results = as_device(name), []
+    _require_seed(seed)
+    covers = getattr(cases, "covers", lambda kernel: True)
+    found = list(filter(covers, chosen_kernels(device, ops, dtypes)))
+    stretched = one_for_each_function(found) if stretch else []
+    with runner_for(isolated, timeout, imports) as runner:
+        runtime = run_runtime_tests(_devices(device.backend, named_index(name)), runner)
+        for kernel in progress(found):
+            devices = _devices(kernel.backend, named_index(name))
+            examination = Examination(kernel, devices, runner, imports)
+            results.append(examination.result(seed, kernel in stretched, cases))
+    return Report(str(device), seed, tuple(results), runtime)
 
 
 def chosen_kernels(device: Device, ops: Any, dtypes: Any) -> list[Kernel]:
@@ -58,69 +74,85 @@ def chosen_kernels(device: Device, ops: Any, dtypes: Any) -> list[Kernel]:
     return found
 
 
+def named_index(name: str | Device) -> int | None:
+    """The index of the device; None if only a back end is named."""
+    return None if isinstance(name, str) and ":" not in name else as_device(name).index
+
+
+def one_for_each_function(found: Sequence[Kernel]) -> list[Kernel]:
+    """Limits on size belong to a function, so one dtype stands for all: float32 if it can."""
+    chosen: dict[tuple[str, str, int], Kernel] = {}
+    for kernel in sorted(found, key=lambda kernel: kernel.dtype != "float32"):
+        chosen.setdefault((kernel.op, kernel.backend, id(kernel.function)), kernel)
+    return list(chosen.values())
+
+
 @default_float_mode()
 def check_kernel(
-    kernel: Kernel, *, index: int = 0, seed: int = 0, imports: Sequence[str] = ()
+    kernel: Kernel,
+    *,
+    index: int | None = None,
+    seed: int = 0,
+    imports: Sequence[str] = (),
+    stretch: bool = True,
 ) -> KernelResult:
-    """Run a record from `oy.kernels` on its cases until one fails, on the device of this index."""
-    if not isinstance(seed, int) or seed < 0:
-        raise ValueError(f"seed must be a whole number from 0 up, not {seed!r}")
-    device, started = as_device(Device(kernel.backend, index)), time.perf_counter()
-    # State and races belong to a function, so its dtypes take turns at repeating cases.
-    turns = min(ways_shared(kernel), _MOST_TURNS)
-    count, skipped, failure, problem = 0, [], None, None
-    try:
-        for number, case in enumerate(_cases_or_reason(kernel, seed)):
-            try:
-                fault = find_fault(kernel, device, case, once=number % turns != 0)
-            except UncheckableError as reason:
-                skipped.append(str(reason))
-                continue
-            count += 1
-            if fault:
-                failure = _failure(kernel, device, case, fault, imports)
-                break
-        if count == 0:
-            problem = skipped[0]
-    except NoCasesError as reason:
-        problem = str(reason)
-    seconds = time.perf_counter() - started
-    return KernelResult(kernel, count, tuple(skipped), failure, problem, seconds)
+    """Run a record from `oy.kernels` on its cases until one fails, on one device or on all."""
+    _require_seed(seed)
+    examination = Examination(kernel, _devices(kernel.backend, index), IN_PROCESS, imports)
+    return examination.result(seed, stretch)
 
 
 @default_float_mode()
-def check_case(device: str | Device, case: Case, *, repeat: int = 1) -> None:
-    """Raise AssertionError unless the device's own kernel takes the case and gets it right."""
-    with entered(NEUTRAL):
+def failure_of(
+    kernel: Kernel, device: str | Device, case: Case, imports: Sequence[str] = ()
+) -> Failure | None:
+    """The shrunk failure of a kernel on one case that it takes; None if it gets the case right."""
+    target = as_device(device)
+    fault = find_fault(kernel, target, case)
+    return fault and Examination(kernel, [target], IN_PROCESS, imports).failure(target, case, fault)
+
+
+@default_float_mode()
+def check_case(
+    device: str | Device,
+    case: Case,
+    *,
+    repeat: int = 1,
+    variant: str | None = None,
+    isolated: bool = False,
+    timeout: float = DEFAULT_TIMEOUT,
+    imports: Sequence[str] = (),
+) -> None:
+    """Raise AssertionError unless the device's own kernel takes the case and gets it right.
+
+    `variant` picks a variant by its name, or with "" the kernel that has none. The other keywords
+    are those of `check_backend`.
+    """
+    named = [
+        kernel
+        for kernel in kernels(case.op, as_device(device).backend, case.call.dtype)
+        if (kernel.variant or "") == variant
+    ]
+    if variant is not None and not named:
+        raise AssertionError(f"No kernel of the device is the variant {variant!r}")
+    with entered(NEUTRAL), use_kernel(named[0]) if named else nullcontext():
         specs = case.call.schema.grouped(case.call.tensors)
         explanation = explain(case.op, *specs, **case.attrs, device=device)
     if (kernel := explanation.selection.kernel) is None:
         raise AssertionError(f"No kernel of the device takes the case:\n{explanation}")
     target = explanation.device
     target = Device(kernel.backend) if target.backend == host.name else target
-    for _ in range(repeat):
-        if fault := find_fault(kernel, target, case):
-            raise AssertionError(f"{case} on {target}\n{fault}")
+    with runner_for(isolated, timeout, imports) as runner:
+        for _ in range(repeat):
+            if fault := find_fault(kernel, target, case, runner=runner):
+                raise AssertionError(f"{case} on {target}\n{fault}")
 
 
-def _cases_or_reason(kernel: Kernel, seed: int) -> Iterator[Case]:
-    """Making cases runs users' code: the samples, the op's body and the kernel's `supports`."""
-    try:
-        yield from cases_for(kernel, seed)
-    except NoCasesError:
-        raise
-    except Exception as error:
-        raise NoCasesError(f"making its cases raised {type(error).__name__}: {error}") from error
+def _devices(backend: str, index: int | None) -> list[Device]:
+    indices = range(device_count(backend)) if index is None else [index]
+    return [as_device(Device(backend, each)) for each in indices]
 
 
-def _failure(
-    kernel: Kernel, device: Device, case: Case, fault: FaultError, imports: Sequence[str]
-) -> Failure:
-    # Several runs say more about a fault than the one that may have found it.
-    case, fault = shrink(kernel, device, case, find_fault(kernel, device, case) or fault)
-    message, repeat = str(fault), 1
-    if not all(find_fault(kernel, device, case) for _ in range(_RUNS_TO_CALL_A_FAULT_STEADY)):
-        message += " It does not fail every time, so earlier calls may matter."
-        repeat = _REPEATS_OF_AN_UNSTEADY_FAULT
-    reproducer = write_reproducer(device, case, imports, repeat)
-    return Failure(kernel.op, kernel.dtype, case, message, reproducer)
+def _require_seed(seed: Any) -> None:
+    if not isinstance(seed, int) or seed < 0:
+        raise ValueError(f"seed must be a whole number from 0 up, not {seed!r}")

@@ -2,23 +2,28 @@
 
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from itertools import cycle, islice
 from random import Random
 
 import numpy as np
 
+from ..ops.formats import FLOATS
 from ..ops.sampling.discovery import import_samples
-from ..registry import Kernel, OpyardError, dtype_name, kernels, schema_of
+from ..registry import Kernel, OpyardError, dtype_name, error_bound_of, kernels, schema_of
 from ..registry.core.float_mode import default_float_mode
 from ..registry.op.samples import samplers_of
 from .building import SHAPE, Builder
 from .case import Case
 from .covering import Covering
+from .faults import UncheckableError
 from .generic import generic_sampler
 from .layout_cases import in_other_layouts
+from .trial import reference_outputs
 
 # Cases of more elements than this are too slow to repeat with other settings and layouts.
-_COSTLY = 1 << 18
+COSTLY_CASE = 1 << 18
 _LARGE_TRIES = 4
 
 
@@ -47,16 +52,39 @@ def _cases(kernel: Kernel, seed: int, layouts: bool) -> Iterator[Case]:
     import_samples()
     declared = samplers_of(kernel.op)
     repeatable, count = [], 0
-    for sampler in declared or [generic_sampler(schema_of(kernel.op))]:
+    for sampler in declared or [
+        generic_sampler(schema_of(kernel.op), moderate=is_inexact_sum(kernel))
+    ]:
         builder = Builder(kernel, sampler, rng, guessed=not declared)
         for case in _sampled(builder, round(sampler.budget * share), random):
             count += 1
-            repeatable += [case] if case.size <= _COSTLY else []
+            repeatable += [case] if case.size <= COSTLY_CASE else []
             yield case
     if count == 0:
         raise NoCasesError(f"none of the op's cases can run: {builder.first_objection}")
     if layouts:
         yield from in_other_layouts(kernel, repeatable, round(3 * share), random)
+
+
+def is_inexact_sum(kernel: Kernel) -> bool:
+    """Whether an op that declares no cases is inexact, and combines elements with each other.
+
+    It does if its output is smaller than its key, or if one NaN there spreads.
+    """
+    if not (error_bound_of(kernel.op) or kernel.tolerance or kernel.numerics):
+        return False
+    sampler = generic_sampler(schema_of(kernel.op), moderate=True)
+    builder = Builder(kernel, sampler, np.random.default_rng(0), guessed=True)
+    case = next(_sampled(builder, 0, Random(0)), None)
+    if case is None or case.key is None or kernel.dtype not in FLOATS:
+        return False
+    spoilt = case.tensors[case.key].copy()
+    spoilt.reshape(-1)[:1] = np.nan
+    with suppress(UncheckableError):
+        result = reference_outputs(replace(case, tensors={**case.tensors, case.key: spoilt}))[0]
+        nans = np.count_nonzero(result != result)
+        return result.size < spoilt.size or nans * spoilt.size > result.size
+    return False
 
 
 def ways_shared(kernel: Kernel) -> int:
@@ -84,13 +112,15 @@ def _sampled(builder: Builder, budget: int, random: Random) -> Iterator[Case]:
     yield from covering.vary(list(builder.values), settings, budget)
     yield from covering.vary([*builder.values, SHAPE], settings, 2 * budget)
 
+    # Which guesses fit a shape is not known, so each is tried.
+    tries = len(settings) if builder.guessed else _LARGE_TRIES
     turns, repeats = cycle(settings[1:]), budget // 8
     for shape in large:
-        case = covering.first_of({**row, **shape} for row in settings[:_LARGE_TRIES])
+        case = covering.first_of({**row, **shape} for row in settings[:tries])
         if case is None:
             continue
         yield case
-        if case.size <= _COSTLY and repeats:
+        if case.size <= COSTLY_CASE and repeats:
             repeats -= 1
             if case := covering.first_of({**row, **shape} for row in islice(turns, _LARGE_TRIES)):
                 yield case

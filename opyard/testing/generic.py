@@ -11,6 +11,7 @@ import numpy as np
 
 from ..ops.formats import FLOATS
 from ..ops.layout import Shape
+from ..ops.sampling.shapes import LARGE
 from ..ops.sampling.values import VALUE_KINDS, Rng, sample_values
 from ..registry import Array, DType
 from ..registry.op.samples import Sampler
@@ -23,13 +24,19 @@ _GUESSES: dict[Any, tuple[Any, ...]] = {
 }
 _OTHER_DTYPES = (None, *map(np.dtype, ("float32", "int32", "int64", "bool")))
 _FORMS = ("same", "scalar", "one", "row", "column", "leading", "transposed")
+_MODERATE_KINDS = ("ordinary", "positive", "large", "not finite")
+# Every axis of these is past the usual tile widths, and no multiple of one.
+_PAST_TILES = ((131, 131), (259, 130), (130, 259), (3, 131, 67), (67, 5, 259))
 _LIST_LENGTHS = (2, 1, 3, 9)
 _SIZES = (300, 70_001)
 _KINDS = ("ordinary", *(kind for kind in VALUE_KINDS if kind != "ordinary"), "positive")
 
 
-def generic_sampler(schema: OpSchema) -> Sampler:
-    """Each tensor besides the key takes a shape that is related to the key's, or is left out."""
+def generic_sampler(schema: OpSchema, *, moderate: bool = False) -> Sampler:
+    """Each tensor besides the key takes a shape that is related to the key's, or is left out.
+
+    `moderate` values are for a sum, which may overflow in one order of adding and not in another.
+    """
     others = [name for name in schema.tensors if name != schema.key]
     optional = schema.tensors[schema.required_tensors :]
     # The kit itself chooses `shape`, and the `dtype` of an op that has no tensor.
@@ -61,11 +68,19 @@ def generic_sampler(schema: OpSchema) -> Sampler:
     if not schema.tensors:
         shapes = None if "shape" in schema.attrs else ((),)
         return Sampler(build, settings, {}, shapes, shapes and (), budget=24)
-    return Sampler(build, settings, {"kind of values": _KINDS}, None, None, budget=24)
+    values = {"kind of values": _MODERATE_KINDS if moderate else _KINDS}
+    return Sampler(build, settings, values, None, (*_PAST_TILES, *LARGE), budget=24)
 
 
 def _values(rng: Rng, dtype: DType, shape: Shape, kind: str) -> Array:
     """The "positive" kind suits an op whose tensors are scales, counts or indices."""
+    if kind in ("large", "not finite"):
+        values = sample_values(rng, dtype, shape, "ordinary")
+        if dtype in FLOATS and kind == "large":
+            values *= dtype.type(8 if dtype == np.float16 else 64)
+        elif dtype in FLOATS and values.size:
+            values.flat[rng.integers(values.size, size=2)] = np.nan, np.inf
+        return values
     if kind != "positive":
         return sample_values(rng, dtype, shape, kind)
     if dtype in FLOATS or dtype.kind in "iu":
@@ -74,6 +89,8 @@ def _values(rng: Rng, dtype: DType, shape: Shape, kind: str) -> Array:
 
 
 def _related(shape: Shape, form: str) -> Shape:
+    """A "transposed" tensor can follow the key in a matrix product."""
+    columns = shape[-2] + 4 if len(shape) > 1 and shape[-2] < 300 else 7
     return {
         "same": shape,
         "scalar": (),
@@ -81,7 +98,7 @@ def _related(shape: Shape, form: str) -> Shape:
         "row": shape[-1:],
         "column": (*shape[:-1], 1),
         "leading": shape[:1],
-        "transposed": (*shape[:-2], *shape[-1:], 7),
+        "transposed": (*shape[:-2], *shape[-1:], columns),
     }[form]
 
 

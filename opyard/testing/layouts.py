@@ -9,6 +9,8 @@ import numpy as np
 from ..registry import Array, DType, Layout, Spec
 
 Strides = tuple[int, ...]
+# The name of a layout, or strides in bytes.
+Arrangement = str | Strides
 
 CONTIGUOUS = "contiguous"
 _GUARD_BYTES = 4096
@@ -44,14 +46,18 @@ LAYOUTS = tuple(_STRIDES)
 INPUT_ONLY_LAYOUTS = ("broadcast", "read-only")
 
 
-def laid_out(tensor: Array | Spec, layout: str) -> Layout:
+def laid_out(tensor: Array | Spec, layout: Arrangement) -> Layout:
     """What selection sees of a tensor in this layout."""
     return _laid_out(tensor.shape, tensor.dtype, layout)
 
 
 @lru_cache(maxsize=256)
-def _laid_out(shape: tuple[int, ...], dtype: DType, layout: str) -> Layout:
-    return Layout(shape, dtype, _STRIDES[layout](Spec(shape, dtype)))
+def _laid_out(shape: tuple[int, ...], dtype: DType, layout: Arrangement) -> Layout:
+    if isinstance(layout, str):
+        return Layout(shape, dtype, _STRIDES[layout](Spec(shape, dtype)))
+    if len(layout) != len(shape):
+        raise ValueError(f"the strides {layout} don't fit the shape {shape}")
+    return Layout(shape, dtype, layout)
 
 
 def makes_a_difference(tensor: Array | Spec, layout: str) -> bool:
@@ -85,7 +91,7 @@ class Guarded:
 
 
 def guarded(
-    tensor: Array | Spec, fill: int, layout: str = CONTIGUOUS, *, on_device: bool = False
+    tensor: Array | Spec, fill: int, layout: Arrangement = CONTIGUOUS, *, on_device: bool = False
 ) -> Guarded:
     """Room for a tensor, with every byte in and around it set to `fill`.
 

@@ -24,23 +24,40 @@ from opyard import testing
 """
 
 
-def write_reproducer(device: Device, case: Case, imports: Sequence[str], repeat: int) -> str:
-    """A program that raises AssertionError for as long as the kernel fails the case."""
-    tensors = [f"    {name!r}: {_tensor(x)}," for name, x in case.tensors.items()]
-    arguments = [repr(case.op), "tensors", _literal(dict(case.attrs))]
-    if case.layouts:
-        arguments.append(f"layouts={_literal(dict(case.layouts))}")
-    options = f", repeat={repeat}" if repeat > 1 else ""
+def write_reproducer(
+    device: Device, case: Case, imports: Sequence[str], repeat: int, **options: Any
+) -> str:
+    """A program that raises AssertionError for as long as the kernel fails the case.
+
+    `options` are further keywords for `check_case`.
+    """
+    sources = list(map(from_anywhere, imports))
+    if repeat > 1:
+        options["repeat"] = repeat
+    if options.get("isolated"):
+        options["imports"] = sources
+    keywords = "".join(f", {name}={_literal(value)}" for name, value in options.items())
     lines = [
         _HEADER,
-        *(f"testing.load_module({from_anywhere(source)!r})" for source in imports),
-        "tensors = {",
-        *tensors,
-        "}",
-        f"case = testing.Case({', '.join(arguments)})",
-        f"testing.check_case({str(device)!r}, case{options})",
+        *(f"testing.load_module({source!r})" for source in sources),
+        *(_definition("other", case.alongside) if case.alongside else ()),
+        *_definition("case", case),
+        f"testing.check_case({str(device)!r}, case{keywords})",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _definition(variable: str, case: Case) -> list[str]:
+    tensors = [f"    {name!r}: {_tensor(x)}," for name, x in case.tensors.items()]
+    details = {"layouts": case.layouts, "aliases": case.aliases, "on_stream": case.on_stream}
+    arguments = [
+        repr(case.op),
+        "tensors",
+        _literal(case.attrs),
+        *(f"{name}={_literal(value)}" for name, value in details.items() if value),
+        *(["alongside=other"] if case.alongside else []),
+    ]
+    return ["tensors = {", *tensors, "}", f"{variable} = testing.Case({', '.join(arguments)})"]
 
 
 def unpack(dtype: str, shape: tuple[int, ...], text: str) -> Array:

@@ -1,29 +1,30 @@
 """Makes a failing case as small and plain as it can be while it still fails in the same way."""
 
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..registry import Array, Device, Kernel
-from .benches import FaultError
+from ..registry import Array, Kernel
 from .case import Case
 from .cutting import cuts, smaller_sizes, without_axis, without_tensor
-from .trial import UncheckableError, find_fault
+from .faults import CRASH, HANG, FaultError, UncheckableError
 
 # The work allowed, in elements. A run of a tiny case counts as `_OVERHEAD` of them.
 _BUDGET = 30_000_000
 _OVERHEAD = 60_000
 _BLANKING_TRIES = 40
+# Each crash costs the start of a new process.
+_MOST_CRASHES = 12
 
 
 def shrink(
-    kernel: Kernel, device: Device, case: Case, fault: FaultError
+    kernel: Kernel, case: Case, fault: FaultError, run: Callable[[Case], FaultError | None]
 ) -> tuple[Case, FaultError]:
-    """The smallest failing case that was found, and what is wrong with it."""
-    search = _Search(kernel, device, case, fault)
+    """The smallest case found for which `run` gives this kind of fault, and that fault."""
+    search = _Search(kernel, case, fault, run)
     before = None
     while before is not search.case:
         before = search.case
@@ -38,8 +39,14 @@ def shrink(
 
 
 class _Search:
-    def __init__(self, kernel: Kernel, device: Device, case: Case, fault: FaultError) -> None:
-        self.kernel, self.device, self.case, self.fault = kernel, device, case, fault
+    def __init__(
+        self,
+        kernel: Kernel,
+        case: Case,
+        fault: FaultError,
+        run: Callable[[Case], FaultError | None],
+    ) -> None:
+        self.kernel, self.case, self.fault, self.run = kernel, case, fault, run
         self.budget = _BUDGET
 
     def adopt(self, guesses: Iterable[Case]) -> bool:
@@ -47,19 +54,26 @@ class _Search:
         if self.budget <= 0:
             return False
         case = next((each for each in guesses if each.objection(self.kernel) is None), None)
-        if case is None:
+        # Without an attribute, a result may be far larger than it was.
+        if case is None or case.size > self.case.size + _OVERHEAD:
             return False
         self.budget -= case.size + _OVERHEAD
         try:
-            fault = find_fault(self.kernel, self.device, case)
+            fault = self.run(case)
         except UncheckableError:
             return False
+        if fault is not None and fault.kind in (CRASH, HANG):
+            self.budget -= _BUDGET // (_MOST_CRASHES if fault.kind == CRASH else 1)
         if fault is None or fault.kind != self.fault.kind:
             return False
         self.case, self.fault = case, fault
         return True
 
     def drop_arguments(self) -> None:
+        for name, nothing in (("alongside", None), ("on_stream", False), ("aliases", {})):
+            if getattr(self.case, name):
+                changes: dict[str, Any] = {name: nothing}
+                self.adopt([replace(self.case, **changes)])
         for name in list(self.case.layouts):
             self.adopt([replace(self.case, layouts=_without(self.case.layouts, name))])
         # Dropping an entry of a list renames those after it, so the last goes first.

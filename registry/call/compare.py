@@ -1,56 +1,36 @@
 """The one comparison of a result with the reference's, for `verify`, the kit and tests."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
-from ..core.dtypes import DType
 from ..core.float_mode import default_float_mode
-from ..core.spec import Array, Spec
-from ..kernel.kernel import Tolerance
+from ..core.spec import Array
+from ..kernel.kernel import Kernel, Tolerance
+from ..kernel.numerics import Numerics
+from ..kernel.plugins import get_backend
 from ..op.catalog import schema_of
-from ..op.hooks import error_bounds
-from ..op.inference import infer
+from ..op.hooks import error_bounds, summations
+from ..op.inference import Call, infer
 from ..op.schema import Attrs
 from .arguments import read_arguments
+from .habits import flushed, is_ieee_float, results_when_flushing, summing_error, ulp
+from .mismatches import Mismatch, mismatch_at, same_bits, wrong_places
 
-_code_values: dict[DType, Callable[[], Array]] = {}
-
-
-def declare_code_values(dtype: DType, load: Callable[[], Array]) -> None:
-    """Promise the values of the 256 codes of a one-byte dtype that NumPy can't convert."""
-    _code_values[dtype] = load
+EXACT = Numerics()
+_ULPS_TRIED = (1, 2, 4, 8, 16, 64, 256)
 
 
-@dataclass(frozen=True)
-class Element:
-    """One wrong element, with both values as text."""
-
-    index: tuple[int, ...]
-    actual: str
-    expected: str
-
-    def __str__(self) -> str:
-        return f"at {list(self.index)}: got {self.actual}, expected {self.expected}"
-
-
-@dataclass(frozen=True)
-class Mismatch:
-    """How an output is wrong. It has no elements if the fault is its shape or dtype."""
-
-    output: str
-    summary: str
-    count: int = 0
-    first: Element | None = None
-    worst: Element | None = None
-
-    def __str__(self) -> str:
-        text = f"{self.output}: {self.summary}."
-        if self.worst:
-            text += f" The worst is {self.worst}."
-        return text if self.first == self.worst else f"{text} The first is {self.first}."
+def numerics_of(kernel: Kernel) -> Numerics:
+    """What a kernel is held to. A whole back end's `ulps` don't loosen the ops that are exact."""
+    numerics = kernel.numerics or EXACT
+    if numerics is get_backend(kernel.backend).numerics and kernel.full_op_name not in error_bounds:
+        return replace(numerics, ulps=None)
+    return numerics
 
 
 @default_float_mode()
@@ -69,28 +49,9 @@ def compare(
     """
     actual, expected = np.asarray(actual), np.asarray(expected)
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
-        specs = Spec(actual.shape, actual.dtype), Spec(expected.shape, expected.dtype)
-        return Mismatch(output, "got {}, expected {}".format(*specs))
-    places = np.flatnonzero((_bits(actual) != _bits(expected)).any(axis=1))
-    if places.size == 0:
-        return None
-    with np.errstate(all="ignore"):
-        got, wanted = _numbers(actual, places), _numbers(expected, places)
-        error = np.abs(got - wanted)
-        excused = _same_nans(got, wanted)
-        if bound is not None:
-            allowed = np.broadcast_to(bound, expected.shape).reshape(-1)[places]
-            excused |= np.isfinite(error) & (error <= allowed)
-        if tolerance is not None:
-            allowed = tolerance.atol + tolerance.rtol * np.abs(wanted)
-            excused |= np.isfinite(error) & (error <= allowed)
-    wrong = places[~excused]
-    if wrong.size == 0:
-        return None
-    first, worst = wrong[0], wrong[error[~excused].argmax()]  # argmax takes NaN for the greatest
-    summary = f"{wrong.size:,} of {expected.size:,} elements are wrong"
-    elements = _element(actual, expected, first), _element(actual, expected, worst)
-    return Mismatch(output, summary, wrong.size, *elements)
+        return mismatch_at(None, actual, expected, output)
+    places = wrong_places(actual, expected, bound, tolerance)
+    return mismatch_at(places, actual, expected, output) if places.size else None
 
 
 @default_float_mode()
@@ -101,61 +62,132 @@ def compare_call(
     actual: Any,
     expected: Any,
     tolerance: Tolerance | None = None,
+    numerics: Numerics | None = None,
 ) -> Mismatch | None:
-    """The first wrong output of `op(*tensors, **attrs)`, allowing for the op's error bound.
-
-    The arguments and both results are on the host.
-    """
+    """The first wrong output of `op(*tensors, **attrs)`. Arguments and results are on the host."""
     schema, attrs = schema_of(op), dict(attrs)
     arguments = read_arguments(schema, tensors, attrs)
     call = infer(schema, arguments.layouts(), attrs)
-    bounds: Sequence[Any] = [None] * len(call.outputs)
-    if error_bound := error_bounds.get(schema.full_name):
-        bounds = call.unpack(error_bound(*schema.grouped(arguments.values), **call.attrs))
-    outputs = zip(
-        call.output_names, call.unpack(actual), call.unpack(expected), bounds, strict=True
-    )
-    for name, got, wanted, bound in outputs:
-        if mismatch := compare(got, wanted, bound=bound, tolerance=tolerance, output=name):
-            return mismatch
-    return None
+    inputs = [x for x in arguments.values if x is not None]
+    judge = Judge(call, inputs, call.unpack(expected), tolerance)
+    return judge.mismatch(call.unpack(actual), numerics or EXACT)
 
 
-def _bits(array: Array) -> Array:
-    """One row of unsigned words for each element."""
-    word = np.dtype(f"u{np.gcd(array.dtype.itemsize, 8)}")
-    flat = np.ascontiguousarray(array).reshape(-1)
-    return flat.view(word).reshape(flat.size, array.dtype.itemsize // word.itemsize)
+class Judge:
+    """One call and the reference's results. A bound is worked out only if the bits differ."""
+
+    def __init__(
+        self,
+        call: Call,
+        inputs: Sequence[Array],
+        expected: Sequence[Array],
+        tolerance: Tolerance | None = None,
+    ) -> None:
+        self._call, self._inputs, self._tolerance = call, inputs, tolerance
+        self.expected = [np.asarray(each) for each in expected]
+
+    @np.errstate(all="ignore")
+    def mismatch(self, actual: Sequence[Array], numerics: Numerics) -> Mismatch | None:
+        """How the first wrong output is wrong; None if a kernel with these habits may give them."""
+        for index, (name, got) in enumerate(zip(self._call.output_names, actual, strict=True)):
+            got, wanted = np.asarray(got), self.expected[index]
+            if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
+                return mismatch_at(None, got, wanted, name)
+            if not same_bits(got, wanted) and (places := self._wrong(index, got, numerics)).size:
+                return mismatch_at(places, got, wanted, name)
+        return None
+
+    def explanation(self, actual: Sequence[Array], declared: Numerics) -> Numerics | None:
+        """The mildest further declaration under which these results are right, if there is one."""
+        return next((n for n in self._guesses(declared) if not self.mismatch(actual, n)), None)
+
+    def _guesses(self, declared: Numerics) -> Iterator[Numerics]:
+        changes: list[dict[str, Any]] = []
+        if self._sums:
+            narrow = [self._call.dtype] if is_ieee_float(self._call.dtype) else []
+            changes += [{"accumulator": dtype} for dtype in ("float32", *narrow)]
+        else:
+            changes += [{"ulps": n} for n in _ULPS_TRIED if n > (declared.ulps or 0)]
+        flushing = replace(declared, flushes_subnormals=True)
+        yield flushing
+        for start in dict.fromkeys([declared, flushing]):
+            yield from (replace(start, **change) for change in changes)
+
+    def _wrong(self, index: int, got: Array, numerics: Numerics) -> Array:
+        """The flat places of the elements that match none of the results that are allowed."""
+        places = self._wrong_beside(self.expected[index], index, got, numerics)
+        if numerics.flushes_subnormals and places.size:
+            if self._flushed_results is None:
+                return places[:0]  # The op has no answer for what such a kernel sees.
+            for results in self._flushed_results:
+                others = self._wrong_beside(results[index], index, got, numerics)
+                places = np.intersect1d(places, others, assume_unique=True)
+        return places
+
+    def _wrong_beside(self, wanted: Array, index: int, got: Array, numerics: Numerics) -> Array:
+        bound = self._bounds[index]
+        if is_ieee_float(wanted.dtype) and numerics != EXACT:
+            bound = self._widened(bound, wanted, index, got, numerics)
+        places = wrong_places(got, wanted, bound, self._tolerance)
+        if places.size and (is_ieee_float(wanted.dtype) or wanted.dtype.kind == "c"):
+            excused = self._may_overflow(index, numerics) & ~np.isfinite(got)
+            if numerics.flushes_subnormals:
+                excused = excused | (got == flushed(wanted, also_float16=True))
+            places = places[~np.broadcast_to(excused, got.shape).reshape(-1)[places]]
+        return places
+
+    def _widened(
+        self, bound: Any, wanted: Array, index: int, got: Array, numerics: Numerics
+    ) -> Any:
+        """The op's bound, with room for the declared habits."""
+        if self._sums:
+            count, magnitudes = self._sums[0], self._sums[1][index]
+            bound = 0.0 if bound is None else bound
+            if numerics.accumulator is not None:
+                bound = bound + summing_error(count, magnitudes, numerics.accumulator)
+            if numerics.flushes_subnormals:
+                bound = bound + count * float(np.finfo(_working(wanted)).smallest_normal)
+        if numerics.ulps is None:
+            return bound
+        sizes = np.fmax(*(np.abs(each.astype(np.float64)) for each in (wanted, got)))
+        gaps = numerics.ulps * ulp(sizes, wanted.dtype)
+        return gaps if bound is None else bound + gaps if self._sums else np.fmax(bound, gaps)
+
+    def _may_overflow(self, index: int, numerics: Numerics) -> Any:
+        """Where finite terms may overflow the accumulator in one order, and not in another."""
+        if not self._sums:
+            return np.False_
+        declared, magnitudes = numerics.accumulator, self._sums[1][index]
+        accumulator = _working(self.expected[index]) if declared is None else declared
+        is_large = magnitudes > float(ml_dtypes.finfo(accumulator).max)
+        return is_large & np.isfinite(magnitudes)
+
+    @cached_property
+    def _bounds(self) -> Sequence[Any]:
+        call = self._call
+        if bound := error_bounds.get(call.schema.full_name):
+            return call.unpack(bound(*call.spread(self._inputs), **call.attrs))
+        return [None] * len(call.outputs)
+
+    @cached_property
+    def _sums(self) -> tuple[int, Sequence[Array]] | None:
+        call, summation = self._call, summations.get(self._call.schema.full_name)
+        if summation is None or not is_ieee_float(call.outputs[0].dtype):
+            return None
+        count, magnitudes = summation(*call.spread(self._inputs), **call.attrs)
+        return count, [np.asarray(each, np.float64) for each in call.unpack(magnitudes)]
+
+    @cached_property
+    def _flushed_results(self) -> list[Sequence[Array]] | None:
+        try:
+            return list(results_when_flushing(self._call, self._inputs))
+        except ValueError:
+            return None
 
 
-def _numbers(array: Array, places: Any) -> Any:
-    values = array.reshape(-1)[places]
-    if array.dtype in _code_values:
-        return _code_values[array.dtype]()[values.view(np.uint8)].astype(np.float64)
-    return values.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+def _working(result: Array) -> Any:
+    return np.float64 if result.dtype == np.float64 else np.float32
 
 
-def _same_nans(got: Array, wanted: Array) -> Any:
-    """Where both are NaN. The other half of a complex number must still agree."""
-    same = np.isnan(got) & np.isnan(wanted)
-    for ours, theirs in ((got.real, wanted.real), (got.imag, wanted.imag)):
-        same &= (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
-    return same
-
-
-def _element(actual: Array, expected: Array, place: int) -> Element:
-    index = tuple(map(int, np.unravel_index(place, expected.shape)))
-    pair = [array[(*index, None)] for array in (actual, expected)]
-    texts = [_text(value) for value in pair]
-    if texts[0] == texts[1]:
-        texts = [f"{texts[0]} (bytes {value.tobytes().hex()})" for value in pair]
-    return Element(index, *texts)
-
-
-def _text(value: Array) -> str:
-    if value.dtype.kind in "biufc" and value.dtype.type.__module__ == "numpy":
-        return str(value[0])
-    # ml_dtypes prints too few digits to tell neighbours apart.
-    with np.errstate(all="ignore"):
-        number = _numbers(value, slice(None)).item()
-    return str(int(number) if "int" in value.dtype.name else number)
+def hint(numerics: Numerics) -> str:
+    return f"That fits hardware that {numerics}. If it does, declare numerics=oy.{numerics!r}."

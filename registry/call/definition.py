@@ -10,7 +10,7 @@ from ..core.functions import Function
 from ..core.origin import has_same_origin, source_of
 from ..kernel.backend import all_kernels, changes_table, remove_kernels
 from ..op.catalog import schema_of
-from ..op.hooks import decompositions, error_bounds
+from ..op.hooks import decompositions, error_bounds, summations
 from ..op.names import ops_by_full_name
 from ..op.samples import samplers
 from ..op.schema import OpOptions, OpSchema, read_schema
@@ -71,7 +71,7 @@ def _parameters(schema: OpSchema) -> tuple[Any, ...]:
 def remove_op(full_name: str) -> None:
     """Withdraw an op, with its kernels and all else that was registered for it."""
     remove_kernels(all_kernels(lambda kernel: kernel.full_op_name == full_name))
-    for table in (decompositions, error_bounds, samplers, ops_by_full_name):
+    for table in (decompositions, error_bounds, summations, samplers, ops_by_full_name):
         table.pop(full_name, None)
 
 

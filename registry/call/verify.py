@@ -13,14 +13,16 @@ from ..core.spec import Array
 from ..device.arrays import DeviceArray
 from ..device.devices import Device
 from ..device.scope import NEUTRAL, run_in
-from ..kernel.plugins import host
+from ..kernel.numerics import Numerics
+from ..kernel.plugins import get_backend, host
 from ..op.catalog import get_op
 from ..op.inference import Call
 from ..tensor.interop import is_foreign
 from ..tensor.targets import share_a_byte
 from ..tensor.transfers import copy, download, to_host
 from .binding import author_of
-from .compare import Mismatch, compare, compare_call
+from .compare import EXACT, Judge, compare, hint, numerics_of
+from .mismatches import Mismatch, same_bits
 from .selection import Selection, select
 
 
@@ -28,29 +30,33 @@ def verified(call: Call, device: Device, selection: Selection, plan: Plan) -> Pl
     """The plan, followed by checks of its inputs and its results. It waits for the device."""
     name, reference, kernel = call.schema.name, Device(host.reference), selection.kernel
     subject = f"{name}: on {device}, for {dtype_name(call.dtype)}, {author_of(kernel)}"
+    numerics = numerics_of(kernel) if kernel else _numerics_of_parts(selection)
     is_reference = selection.backend == host.reference
     has_reference = is_reference or select(call, reference, NEUTRAL).found
 
-    def failure(fault: str, inputs: list[Array], mismatch: Mismatch) -> VerificationError:
-        error = VerificationError(f"{subject} {fault}.\n  {mismatch}")
+    def failure(
+        fault: str, inputs: list[Array], mismatch: Mismatch, advice: str = ""
+    ) -> VerificationError:
+        error = VerificationError(f"{subject} {fault}.\n  {mismatch}{advice}")
         error.op, error.inputs, error.attrs = name, call.spread(inputs), call.attrs
         error.device, error.kernel, error.mismatch = device, kernel, mismatch
         return error
 
     def require_agreement(inputs: list[Array], result: Any) -> None:
         op = get_op(call.schema.full_name)
-        actual = call.pack([to_host(each) for each in call.unpack(result)])
+        actual = [to_host(each) for each in call.unpack(result)]
         spare = [x.copy() if k in call.changed else x for k, x in enumerate(inputs)]
         expected = op(*call.spread(spare), **call.attrs, device=reference)
-        tolerance = kernel.tolerance if kernel else None
-        tensors = call.spread(inputs)
-        if mismatch := compare_call(op, tensors, call.attrs, actual, expected, tolerance):
-            raise failure(f"disagrees with {reference}", inputs, mismatch)
+        judge = Judge(call, inputs, call.unpack(expected), kernel.tolerance if kernel else None)
+        if mismatch := judge.mismatch(actual, numerics):
+            habits = judge.explanation(actual, numerics) if kernel else None
+            advice = f"\n  {hint(habits)}" if habits else ""
+            raise failure(f"disagrees with {reference}", inputs, mismatch, advice)
 
     def require_unchanged(tensors: Sequence[Any], before: list[Array], out: Any) -> None:
         targets = () if out is None else call.unpack(out)
         for label, x, values in zip(call.inputs, tensors, before, strict=True):
-            if _is_written(x, targets) or (after := to_host(x)).tobytes() == values.tobytes():
+            if _is_written(x, targets) or same_bits(after := to_host(x), values):
                 continue
             mismatch = compare(after, values, output=label) or Mismatch(label, "a NaN has changed")
             copy(values, x)
@@ -69,6 +75,12 @@ def verified(call: Call, device: Device, selection: Selection, plan: Plan) -> Pl
         return result
 
     return run_and_compare
+
+
+def _numerics_of_parts(selection: Selection) -> Numerics:
+    """A decomposition has the habits of the back end that runs its parts."""
+    backend = selection.backend
+    return EXACT if backend == host.name else get_backend(backend).numerics or EXACT
 
 
 def _host_copies(tensors: tuple[Any, ...]) -> list[Array]:

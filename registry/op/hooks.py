@@ -1,4 +1,4 @@
-"""What an op may declare besides its signature: a decomposition, and a bound on its error."""
+"""What an op may declare besides its signature: a decomposition, and what bounds its error."""
 
 import inspect
 from collections.abc import Callable
@@ -11,9 +11,10 @@ from ..core.functions import Function
 from ..core.origin import has_same_origin, source_of
 from .catalog import schema_of
 
-# Both tables are keyed on the op's full name.
+# These tables are keyed on the op's full name.
 decompositions: dict[str, Callable[..., Any]] = {}
 error_bounds: dict[str, Callable[..., Any]] = {}
+summations: dict[str, Callable[..., Any]] = {}
 
 
 @dataclass
@@ -49,6 +50,15 @@ def register_error_bound(op: Any) -> Callable[[Function], Function]:
     absolute error allowed in each output element. An op without one must match bit for bit.
     """
     return _setter(error_bounds, op, "error bound")
+
+
+def register_summation(op: Any) -> Callable[[Function], Function]:
+    """A decorator for an op that adds terms up, so that a kernel may declare its accumulator.
+
+    The function takes what an error bound takes. It returns how many terms go into one element at
+    most, and for each output element the sum of its terms' magnitudes.
+    """
+    return _setter(summations, op, "summation")
 
 
 def decomposition_of(op: Any) -> Callable[..., Any] | None:

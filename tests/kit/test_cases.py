@@ -7,7 +7,6 @@ import opyard as oy
 from opyard import testing
 from opyard.ops.formats import CAST_TARGETS, LOGICAL_INPUTS
 from opyard.registry.op.catalog import schema_of
-from opyard.testing.case import parameter_of
 from opyard.testing.layouts import LAYOUTS, guarded, laid_out
 from tests.model_ops.names import MODEL_OPS
 from tests.processes import run_python
@@ -29,9 +28,7 @@ def fingerprint(kernel, seed):
 
 def key_of(case):
     """The name and the Spec of the tensor that picks the kernel, or else of the result."""
-    key = case.call.schema.key
-    name = next((name for name in case.tensors if parameter_of(name) == key), None)
-    return name, case.call.inputs.get(name, case.call.outputs[0])
+    return case.key, case.call.inputs.get(case.key, case.call.outputs[0])
 
 
 @pytest.mark.parametrize("kernel", FIRST_KERNELS.values(), ids=list(FIRST_KERNELS))

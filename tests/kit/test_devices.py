@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import opyard as oy
-from opyard import testing
 from tests.kit.planted.basics import logical_not
 from tests.kit.planted.catalog import Planted
+from tests.kit.quick import check
 
 
 class PlainRuntime(oy.Runtime):
@@ -56,7 +56,7 @@ def register(device, fault):
 
 def test_a_correct_kernel_passes_and_leaves_no_memory_in_use(device):
     register(device, None)
-    assert testing.check_backend(device)
+    assert check(device)
     assert oy.memory_stats(device).used == 0
 
 
@@ -65,7 +65,7 @@ def test_a_correct_kernel_passes_and_leaves_no_memory_in_use(device):
 )
 def test_a_fault_is_caught_on_the_device_that_was_named(device, fault):
     register(device, fault)
-    (failure,) = testing.check_backend(device).failures
+    (failure,) = check(device).failures
     assert oy.memory_stats(device).used == 0
     with pytest.raises(AssertionError, match=device):
         exec(failure.reproducer, {})
@@ -77,14 +77,14 @@ def test_a_changed_input_is_caught(device):
         return x.astype(bool)
 
     oy.register_kernel("logical_not", device.partition(":")[0], "int8", in_place)
-    (failure,) = testing.check_backend(device).failures
+    (failure,) = check(device).failures
     assert "changed its input x" in failure.message or "read-only" in failure.message
 
 
 def test_cases_too_large_for_the_device_are_skipped_and_counted():
     with oy.simulate("small", memory=100_000):
         register("small", None)
-        report = testing.check_backend("small")
+        report = check("small")
     assert report.ok
     assert "has no room" in str(report)
 
@@ -94,4 +94,4 @@ def test_running_out_of_memory_is_otherwise_a_failure(chip):
         raise oy.OutOfMemoryError("scratch")
 
     oy.register_kernel("logical_not", chip, "int8", greedy)
-    assert "scratch" in testing.check_backend(chip).failures[0].message
+    assert "scratch" in check(chip).failures[0].message

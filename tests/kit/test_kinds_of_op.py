@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import as_strided
 
 import opyard as oy
 from opyard import testing
+from tests.kit.quick import check
 
 pytestmark = pytest.mark.usefixtures("own_ops")
 
@@ -18,12 +19,12 @@ def backend(request):
 def failure_of(op, backend, right, wrong, dtype="int16", **options):
     """The wrong kernel's failure. Its reproducer must fail until the right kernel is back."""
     with oy.register_kernel(op, backend, dtype, wrong, **options):
-        (failure,) = testing.check_backend(backend).failures
+        (failure,) = check(backend).failures
         with pytest.raises(AssertionError):
             exec(failure.reproducer, {})
     with oy.register_kernel(op, backend, dtype, right, **options):
         exec(failure.reproducer, {})
-        report = testing.check_backend(backend)
+        report = check(backend)
         assert report.ok, report
     return failure
 
@@ -136,4 +137,4 @@ def test_a_kernel_that_takes_views_gets_strided_operands(chip, wrong, name):
         name
     ]
     oy.register_kernel("logical_not", chip, "int16", wrong)
-    assert testing.check_backend(chip).ok
+    assert check(chip).ok

@@ -8,6 +8,7 @@ import pytest
 
 import opyard as oy
 from opyard import testing
+from tests.kit.quick import check
 
 pytestmark = pytest.mark.usefixtures("own_ops")
 
@@ -50,7 +51,7 @@ def leaky():
 
 def test_generic_cases_pass_a_correct_kernel(leaky, host):
     oy.register_kernel(leaky, host, "float32", shifted)
-    report = testing.check_backend(host)
+    report = check(host)
     assert report.ok, report
     assert not report.results[0].skipped
 
@@ -62,7 +63,7 @@ def test_generic_cases_catch_an_ignored_argument(leaky, host, ignored):
         return shifted(x, **arguments)
 
     oy.register_kernel(leaky, host, "float32", ignoring)
-    (failure,) = testing.check_backend(host).failures
+    (failure,) = check(host).failures
     assert {*failure.case.tensors, *failure.case.attrs} == {"x", ignored}
     with pytest.raises(AssertionError, match="elements are wrong"):
         exec(failure.reproducer, {})
@@ -78,7 +79,7 @@ def test_guesses_that_only_the_reference_refuses_cost_no_coverage(host):
 
     oy.register_kernel(unchecked, "numpy", "float32", reference)
     oy.register_kernel(unchecked, host, "float32", lambda x, y, *, power: (x + y) * min(power, 3))
-    (result,) = testing.check_backend(host).results
+    (result,) = check(host).results
     assert (result.failure.case.attrs, result.skipped) == ({"power": 8}, ())
 
 
@@ -88,7 +89,7 @@ def test_an_op_without_a_reference_is_not_checked(host):
         return oy.Spec(x.shape, x.dtype)
 
     oy.register_kernel(lonely, host, "float32", lambda x: x.copy())
-    report = testing.check_backend(host)
+    report = check(host)
     assert not report.ok
     assert "the reference can't run" in str(report)
 
@@ -106,7 +107,7 @@ def test_declared_cases_are_used_and_their_text_stays_text(host):
     oy.register_kernel(
         take, host, "int16", lambda table, index, *, label: table[index] + (label == HOSTILE)
     )
-    (failure,) = testing.check_backend(host).failures
+    (failure,) = check(host).failures
     namespace = {}
     with pytest.raises(AssertionError, match="elements are wrong"):
         exec(failure.reproducer, namespace)
@@ -121,7 +122,7 @@ def test_values_in_a_kernels_limits_are_tried(leaky, host):
         return leaky(x, slope=slope, device="numpy")
 
     oy.register_kernel(leaky, host, "float32", recording, limits={"slope": {0.123, 77.0}})
-    assert testing.check_backend(host)
+    assert check(host)
     assert seen == {0.123, 77.0}
 
 

@@ -11,14 +11,22 @@ from tests.kit.planted.catalog import FAULTS, TWINS
 from tests.model_ops.names import MODEL_OPS
 
 
-def check(planted, backend):
+def check(planted, backend, stretch=False):
     oy.register_kernel(planted.op, backend, [planted.dtype], planted.kernel(), **planted.options)
-    return testing.check_backend(backend)
+    return testing.check_backend(backend, stretch=stretch)
 
 
-@pytest.mark.parametrize("planted", TWINS, ids=str)
-def test_a_correct_kernel_passes(planted, host):
-    report = check(planted, host)
+@pytest.mark.parametrize("stretch", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "function", dict.fromkeys(x.function for x in TWINS), ids=lambda x: x.__name__
+)
+def test_a_correct_kernel_passes(function, stretch, host):
+    """The quick tier checks each function for one dtype, and the slow tier for the others too."""
+    first, *others = [planted for planted in TWINS if planted.function is function]
+    for planted in others if stretch else []:
+        with oy.register_backend("other"):
+            assert (report := check(planted, "other")).ok, report
+    report = check(first, host, stretch)
     assert report.ok, report
     assert report.count == 1
 

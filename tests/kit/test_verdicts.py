@@ -8,6 +8,7 @@ import pytest
 import opyard as oy
 from opyard import ops, testing
 from opyard.testing import Status
+from tests.kit.quick import check
 
 
 def right(x):
@@ -24,7 +25,7 @@ def slightly_off(x, out_grad):
 
 
 def test_a_backend_without_kernels_is_not_ok(host):
-    report = testing.check_backend(host)
+    report = check(host)
     assert (report.ok, bool(report), report.count, report.failures) == (False, False, 0, [])
     assert "nothing was checked" in str(report)
     assert ElementTree.fromstring(testing.junit_xml(report)).find("testsuite").get("errors") == "1"
@@ -33,15 +34,15 @@ def test_a_backend_without_kernels_is_not_ok(host):
 def test_filters_choose_the_kernels(host):
     oy.register_kernel("logical_not", host, ["int8", "int16"], right)
     oy.register_kernel("logical_not", host, ["int32"], wrong_at_five)
-    assert testing.check_backend(host, ops=ops.logical_not, dtypes=[np.int8, "int16"]).count == 2
-    assert not testing.check_backend(host, dtypes="int32").ok
-    assert not testing.check_backend(host, ops=["cast"]).ok
+    assert check(host, ops=ops.logical_not, dtypes=[np.int8, "int16"]).count == 2
+    assert not check(host, dtypes="int32").ok
+    assert not check(host, ops=["cast"]).ok
     with pytest.raises(oy.UnknownOpError, match="logical_not"):
-        testing.check_backend(host, ops="logical_nut")
+        check(host, ops="logical_nut")
     with pytest.raises(oy.DeviceError, match="'port:0'"):
-        testing.check_backend("prot")
+        check("prot")
     with pytest.raises(ValueError, match="seed"):
-        testing.check_backend(host, seed=-1)
+        check(host, seed=-1)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +59,7 @@ def test_a_kernel_that_runs_no_case_does_not_pass(chip, dtype, options, reason):
         oy.register_kernel(part, chip, ["float32"], lambda *x, op=part, **attrs: op(*x, **attrs))
     oy.register_kernel("squared_l2_norm", chip, [dtype], lambda x: x, **options)
     with oy.use_device(fallback="allow"):
-        report = testing.check_backend(chip, ops="squared_l2_norm")
+        report = check(chip, ops="squared_l2_norm")
     assert (report.ok, report.count, report.cases) == (False, 0, 0)
     assert reason in report.unchecked[0].problem
 
@@ -66,7 +67,7 @@ def test_a_kernel_that_runs_no_case_does_not_pass(chip, dtype, options, reason):
 def test_the_callers_settings_do_not_hide_a_fault(host):
     oy.register_kernel("logical_not", host, ["int8"], wrong_at_five)
     with oy.use_device("sim", fallback="allow", deny=["logical_not"], verify=True):
-        (failure,) = testing.check_backend(host).failures
+        (failure,) = check(host).failures
     assert failure.message.endswith("The first is at [0]: got True, expected False.")
     assert failure.case.tensors["x"].tolist() == [5]
 
@@ -74,7 +75,7 @@ def test_the_callers_settings_do_not_hide_a_fault(host):
 def test_inherited_kernels_are_checked(host):
     oy.register_kernel("logical_not", host, ["int8"], wrong_at_five)
     with oy.register_backend("heir", inherits=host):
-        assert [failure.op for failure in testing.check_backend("heir").failures] == ["logical_not"]
+        assert [failure.op for failure in check("heir").failures] == ["logical_not"]
 
 
 @pytest.mark.parametrize("error", [RuntimeError("driver lost"), SystemExit("driver lost")])
@@ -84,7 +85,7 @@ def test_a_kernel_that_raises_fails_and_the_rest_are_checked(host, error):
 
     oy.register_kernel("logical_not", host, ["int8"], broken)
     oy.register_kernel("logical_not", host, ["int16"], right)
-    first, second = testing.check_backend(host).results
+    first, second = check(host).results
     assert "driver lost" in first.failure.message
     assert second.status is Status.PASSED
 
@@ -93,7 +94,7 @@ def test_a_tolerance_excuses_that_much_and_is_shown(host):
     for rtol, ok in [(1e-5, True), (1e-7, False)]:
         options = {"tolerance": oy.Tolerance(rtol, atol=1e-44)}
         with oy.register_kernel("squared_l2_norm_grad", host, "float32", slightly_off, **options):
-            report = testing.check_backend(host)
+            report = check(host)
         assert report.ok is ok
         assert f"rtol={rtol:g}" in str(report)
 
@@ -101,7 +102,7 @@ def test_a_tolerance_excuses_that_much_and_is_shown(host):
 def test_expected_failures_are_shown_and_excused(host):
     oy.register_kernel("logical_not", host, "int8", wrong_at_five, expected_failure="erratum 12")
     oy.register_kernel("logical_not", host, "int16", right, expected_failure="erratum 13")
-    report = testing.check_backend(host)
+    report = check(host)
     assert (report.ok, report.failures, len(report.expected_failures)) == (True, [], 1)
     assert [each.status for each in report.results] == ["failed as expected", "passed unexpectedly"]
     assert "erratum 12" in str(report)
@@ -115,7 +116,7 @@ def test_junit_has_a_case_for_each_kernel_whatever_its_message(host):
     oy.register_kernel("logical_not", host, "int8", right)
     oy.register_kernel("logical_not", host, "int16", shouts)
     oy.register_kernel("logical_not", host, "int32", wrong_at_five, expected_failure="<b>")
-    xml = testing.junit_xml(testing.check_backend(host)).encode()
+    xml = testing.junit_xml(check(host)).encode()
     suite = ElementTree.fromstring(xml).find("testsuite")
     assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == list("3101")
     assert "</failure> &" in suite.find("testcase/failure").get("message")
@@ -145,6 +146,6 @@ def test_an_unwritten_element_is_called_that(host):
         out.reshape(-1)[:-1] = x.reshape(-1)[:-1] == 0
 
     oy.register_kernel("logical_not", host, "int8", skips_the_last)
-    (failure,) = testing.check_backend(host).failures
+    (failure,) = check(host).failures
     assert "never wrote" in failure.message
     assert failure.case.size == 1

@@ -125,6 +125,7 @@ def unpack(y, fault):
         "least scale is 2^-126, zero block has scale 1",
         "bfloat16": "even excludes its threshold",
     },
+    supports=lambda x, *, dst_type: "ml_dtypes lacks it" if dst_type.names else None,
 )
 def mx_quant(fault, x, *, dst_type, axis, block_size, scale_rule, packed):
     values, info = f32(x), ml_dtypes.finfo(dst_type)
