@@ -65,7 +65,8 @@ def test_the_quickstart_runs(scripts, checkout, run_outside, tmp_path):
 
 
 def test_the_command_checks_a_shipped_profile(scripts, run_outside):
-    assert "sim_xpu" in run_outside(scripts / "opyard", "check", "sim_xpu")
+    words = ("check", "sim_xpu", "--op", "quantize_linear")
+    assert "sim_xpu" in run_outside(scripts / "opyard", *words)
 
 
 def test_a_user_s_mypy_sees_the_real_signatures(scripts, run_outside, tmp_path):
