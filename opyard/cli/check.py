@@ -2,29 +2,23 @@
 
 from argparse import Namespace
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..testing import KernelResult, Report, check_backend, junit_xml
 from ..testing.report import kernel_name
+from ..workloads import Workload, WorkloadCases
 from ..writing import whole_file
 from .display import print_json, print_text, tracked
 from .inputs import check_output_file
+from .status import status_line
 
 
 def run(options: Namespace) -> int:
     if options.junit is not None:
         check_output_file(Path(options.junit))
-    report = check_backend(
-        options.backend,
-        ops=options.op,
-        dtypes=options.dtype,
-        seed=options.seed,
-        imports=options.imports,
-        isolated=True,
-        timeout=options.timeout,
-        progress=lambda kernels: tracked(kernels, kernel_name),
-    )
+    report = _check(options)
     try:
         _print_report(report, options)
     finally:  # A closed pipe must not cost the file.
@@ -33,6 +27,24 @@ def run(options: Namespace) -> int:
             with whole_file(Path(options.junit)) as file:
                 file.write(junit_xml(report).encode())
     return 0 if report.ok else 1
+
+
+def _check(options: Namespace) -> Report:
+    check = partial(
+        check_backend,
+        options.backend,
+        ops=options.op,
+        dtypes=options.dtype,
+        seed=options.seed,
+        imports=options.imports,
+        isolated=True,
+        timeout=options.timeout,
+    )
+    if options.workload is None:
+        return check(progress=lambda kernels: tracked(kernels, kernel_name))
+    workload = Workload.load(options.workload)
+    with status_line() as progress:
+        return check(cases=WorkloadCases(workload, options.backend, options.seed, progress))
 
 
 def _print_report(report: Report, options: Namespace) -> None:

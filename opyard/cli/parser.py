@@ -157,6 +157,9 @@ def _check(parser: ArgumentParser) -> None:
         metavar="SECONDS",
         help="how long one launch may take (default: 60)",
     )
+    parser.add_argument(
+        "--workload", metavar="FILE", help="use the calls that opyard probe --record saved"
+    )
     parser.add_argument("--junit", metavar="FILE", help="also write a JUnit XML report")
 
 

@@ -20,10 +20,8 @@ from ..registry.call.verify import verified
 from ..registry.call.watching import WatchedCall
 from ..registry.device.scope import NEUTRAL, entered
 from ..registry.op.inference import Call
-from ..testing import Case
-from ..testing.checking import _failure
+from ..testing import Case, failure_of
 from ..testing.reproducer import write_reproducer
-from ..testing.trial import find_fault
 from ..workloads.cases import as_taken_by, case_with, cases_of
 from ..workloads.entries import arguments_of
 
@@ -118,8 +116,8 @@ class FaultFinder:
         record, call = watched.record, as_taken_by(kernel, watched.call) or watched.call
         device = Device(kernel.backend, record.device.index)
         for case in _cases_to_try(call, inputs):
-            if fault := find_fault(kernel, device, case):
-                reproducer = _failure(kernel, device, case, fault, imports).reproducer
+            if failure := failure_of(kernel, device, case, imports):
+                reproducer = failure.reproducer
                 break
         else:
             message += "\nThe call did not fail again by itself, so earlier calls may matter."

@@ -12,8 +12,9 @@ from ..registry.op.catalog import op_name_set
 from ..registry.op.inference import Call
 from ..testing import Case, cases_for
 from ..testing.checking import chosen_kernels
+from ..testing.faults import UncheckableError
 from ..testing.generation import NoCasesError
-from ..testing.trial import UncheckableError, find_fault
+from ..testing.trial import find_fault
 from ..timing import Timing
 from .cases import as_taken_by, cases_of
 from .entries import Entry, merged
@@ -54,7 +55,7 @@ def bench(
     ops: Any = None,
     dtypes: Any = None,
     seconds: float = 0.05,
-    progress: Callable[[str], object] = len,
+    progress: Callable[[str], object] = lambda news: None,
 ) -> list[Measurement]:
     """Check and then time each kernel, for about `seconds` on each call. The worst come first.
 

@@ -17,18 +17,34 @@ _SCALES = (1, 16, 1 / 256)
 _MOST_ELEMENTS_AT_EVERY_SCALE = 1 << 22
 
 
-def workload_cases(
-    workload: Workload, device: str | Device, seed: int = 0
-) -> Callable[[Kernel], Iterator[Case]]:
-    """The `cases=` of `check_backend` that tests a device's kernels at a workload's shapes."""
-    calls = sorted((entry.call for entry in workload.on(as_device(device))), key=elements)
+class WorkloadCases:
+    """The `cases=` of `check_backend` that tests a device's kernels at a workload's shapes.
 
-    def cases(kernel: Kernel) -> Iterator[Case]:
-        for call in calls:
+    `progress` is told of each call as its cases begin.
+    """
+
+    def __init__(
+        self,
+        workload: Workload,
+        device: str | Device,
+        seed: int = 0,
+        progress: Callable[[str], object] = lambda news: None,
+    ) -> None:
+        calls = [entry.call for entry in workload.on(as_device(device))]
+        self._calls, self._seed = sorted(calls, key=elements), seed
+        self._progress, self._begun = progress, set[int]()
+
+    def covers(self, kernel: Kernel) -> bool:
+        """Whether the kernel takes any of the calls."""
+        return any(as_taken_by(kernel, call) for call in self._calls)
+
+    def __call__(self, kernel: Kernel) -> Iterator[Case]:
+        """The cases for each call that the kernel takes, the smallest first."""
+        for number, call in enumerate(self._calls):
             if taken := as_taken_by(kernel, call):
-                yield from cases_of(taken, seed)
-
-    return cases
+                self._begun.add(number)
+                self._progress(f"call {len(self._begun)} of {len(self._calls)}: {kernel.op}")
+                yield from cases_of(taken, self._seed)
 
 
 def as_taken_by(kernel: Kernel, call: Call) -> Call | None:

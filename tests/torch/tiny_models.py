@@ -1,4 +1,4 @@
-"""Tiny checkpoints of a text, a vision and a speech model, with random weights."""
+"""A tiny text model, vision model and speech model, with random weights."""
 
 import torch
 import transformers as hf
@@ -18,7 +18,11 @@ MODELS = {
 }
 
 
-def save_all(folder):
-    for name, (kind, options) in MODELS.items():
-        torch.manual_seed(0)
-        kind.from_config(hf.AutoConfig.for_model(name, **options)).save_pretrained(folder / name)
+def build(name):
+    kind, options = MODELS[name]
+    torch.manual_seed(0)
+    model = kind.from_config(hf.AutoConfig.for_model(name, **options)).eval()
+    for key, parameter in model.named_parameters():
+        if key.endswith("bias"):
+            torch.nn.init.normal_(parameter, std=0.1)
+    return model
