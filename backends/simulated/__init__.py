@@ -1,6 +1,6 @@
 """A simulated device: it computes real values, and refuses what hardware refuses."""
 
-from .chips import complete_chip, simulate, simulated_backend
+from .chips import simulate, simulated_backend
 from .controls import inject_fault, use_poison
 from .reports import LaunchError, ProfileError, RaceError
 
@@ -8,7 +8,6 @@ __all__ = [
     "LaunchError",
     "ProfileError",
     "RaceError",
-    "complete_chip",
     "inject_fault",
     "simulate",
     "simulated_backend",

@@ -6,7 +6,6 @@ from ...registry import Backend, Registration, register_backend
 from ...registry.kernel.backend import backend_name
 from ...registry.kernel.runtime import MOST_DEVICES
 from .controls import whole_number
-from .delegation import delegate_built_in_ops
 
 DEFAULT_MEMORY = 16 << 30
 
@@ -19,12 +18,11 @@ def simulated_backend(
 ) -> Backend:
     """The back end that `simulate` registers. A plug-in's entry point may name one."""
     # The simulator proper is kept out of `import opyard`.
-    from .profile import PRIMITIVES_PROFILE, add_profile
+    from .profile import add_profile
     from .runtime import Simulator
 
     count = whole_number("devices", devices, 1, MOST_DEVICES)
     runtime = Simulator(backend_name(name), count, whole_number("memory", memory, 0))
-    runtime.takes_views = profile != PRIMITIVES_PROFILE
     backend = Backend(name, runtime=runtime)
     if profile is not None:
         add_profile(backend, profile)
@@ -41,9 +39,9 @@ def simulate(
 ) -> Registration:
     """Make a simulated chip, whose devices are `name:0` and so on, each with `memory` bytes.
 
-    `profile` is a TOML file, or "sim_primitives", "sim_xpu" or "sim_npu". Without one the chip
-    has no kernels; add them with `register_kernel`. The handle withdraws the chip by `undo()` or
-    as a `with` block. `replace` withdraws an earlier chip of this name first.
+    `profile` is a TOML file, or a shipped chip's name such as "sim_primitives". Without one the
+    chip has no kernels; add them with `register_kernel`. The handle withdraws the chip by `undo()`
+    or as a `with` block. `replace` withdraws an earlier chip of this name first.
     """
     from .runtime import run_queued_work
 
@@ -56,10 +54,3 @@ def simulate(
         run_queued_work(backend.name)
 
     return Registration(withdraw)
-
-
-def complete_chip(name: str, devices: int) -> Backend:
-    """A chip with every kernel that the reference ships with, and none that users have added."""
-    backend = simulated_backend(name, devices=devices)
-    delegate_built_in_ops(backend)
-    return backend

@@ -2,10 +2,11 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from ...registry import Array, Backend, Device, DType, get_op, schema_of
+from ...registry import Array, Backend, Device, DType, Numerics, get_op, schema_of
 from ...registry.call.binding import filler
 from ...registry.call.explain import not_found
 from ...registry.call.host_plan import host_plan
@@ -13,7 +14,7 @@ from ...registry.call.selection import select
 from ...registry.device.scope import NEUTRAL, Scope
 from ...registry.kernel.plugins import get_backend
 from ...registry.op.inference import infer
-from ...registry.op.names import BUILT_IN_PREFIX
+from .habits import approximates, with_habits
 
 _CPU = Device("cpu")
 # Ops that a kernel calls run on the host, whatever the settings of the code that waits.
@@ -23,8 +24,8 @@ KERNEL_SCOPE = NEUTRAL.over(Scope(_CPU))
 class HostKernel:
     """A staged kernel that takes every tensor and attribute of an op, and calls it on the host."""
 
-    def __init__(self, op: Any) -> None:
-        self._op, self._schema = get_op(op), schema_of(op)
+    def __init__(self, op: Any, numerics: Numerics | None = None) -> None:
+        self._op, self._schema, self._numerics = get_op(op), schema_of(op), numerics
         # The kernel of an op that works in place must not have a parameter called `out`.
         signature = inspect.signature(self.__call__)
         kept = [p for p in signature.parameters.values() if p.name != "out"]
@@ -56,24 +57,32 @@ class HostKernel:
             else:
                 planned()(arrays[:count], call.pack(arrays[count:]))
 
-        return run
+        if self._numerics is None:
+            return run
+        return with_habits(call, run, self._numerics)
 
     def __repr__(self) -> str:
         return f"the host's {self._schema.name}"
 
 
 def delegate(
-    backend: Backend, op: Any, dtypes: Sequence[DType], limits: Mapping[str, Collection[Any]]
+    backend: Backend,
+    op: Any,
+    dtypes: Sequence[DType],
+    limits: Mapping[str, Collection[Any]],
+    numerics: Numerics | None = None,
 ) -> None:
-    """Give a simulated chip the host's kernel for an op."""
-    views = backend.runtime is not None and backend.runtime.takes_views
-    backend.kernel(op, dtypes, staged=True, views=views, limits=limits)(HostKernel(op))
+    """Give a simulated chip the host's kernel for an op, with its own habits or else the chip's."""
+    views, habits = backend.runtime is not None and backend.runtime.takes_views, numerics
+    if habits is None and (habits := backend.numerics):
+        habits = habits if approximates(schema_of(op).full_name) else replace(habits, ulps=None)
+    declare = backend.kernel(op, dtypes, staged=True, views=views, limits=limits, numerics=habits)
+    declare(HostKernel(op, habits))
 
 
-def delegate_built_in_ops(backend: Backend, only: Collection[str] | None = None) -> None:
-    """Give a chip all the kernels that the reference ships with, or those of the ops named."""
+def built_in_dtypes() -> dict[str, list[DType]]:
+    """For each built-in op's full name, the dtypes that the reference ships with."""
     dtypes: dict[str, list[DType]] = {}
     for kernel in get_backend("numpy").declared:
         dtypes.setdefault(kernel.full_op_name, []).append(kernel.dtype)
-    for op in dtypes if only is None else [BUILT_IN_PREFIX + name for name in only]:
-        delegate(backend, op, dtypes[op], limits={})
+    return dtypes

@@ -1,48 +1,86 @@
-"""Chip profiles: TOML files that list a chip's ops, dtypes and attribute values."""
+"""Chip profiles: TOML files that list a chip's ops, dtypes, attribute values and habits."""
 
 import os
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
 from ... import ops
-from ...registry import Backend, as_dtype, decomposition_of, dtype_name, kernels, nearest, schema_of
+from ...registry import (
+    Backend,
+    Numerics,
+    as_dtype,
+    decomposition_of,
+    dtype_name,
+    kernels,
+    nearest,
+    schema_of,
+)
 from ...registry.kernel.kernel import make_kernels
 from ...registry.op.names import BUILT_IN_PREFIX
 from ...registry.op.schema import OpSchema
-from .delegation import HostKernel, delegate, delegate_built_in_ops
+from .delegation import HostKernel, built_in_dtypes, delegate
 from .reports import ProfileError
 
-FORMAT_VERSION = 1
+# The keys of a document and of an op's entry, for each version.
+_KEYS = {1: ("version", "ops"), 2: ("version", "extends", "numerics", "ops")}
+_OP_KEYS = {1: ("dtypes", "limits"), 2: ("dtypes", "limits", "numerics")}
 _SHIPPED = Path(__file__).parent / "profiles"
-# This one is not a file, because the ops themselves say which of them are primitive.
-PRIMITIVES_PROFILE = "sim_primitives"
+# These have no file, because the ops themselves say which there are and which are primitive.
+_COMPLETE, _PRIMITIVES = "sim", "sim_primitives"
 _LARGEST_FILE = 1 << 20
 _DTYPE_ATTRIBUTES = ("dtype", "dst_type")
 
 
 def add_profile(backend: Backend, profile: str | os.PathLike[str]) -> None:
     """Give a back end the kernels of a profile: a file, or the name of one that is shipped."""
-    if profile == PRIMITIVES_PROFILE:
-        delegate_built_in_ops(backend, ops.PRIMITIVES)
+    if profile in _shipped_names():
+        _add_shipped(backend, str(profile), leaving_out=())
         return
-    shipped = {path.stem: path for path in _SHIPPED.glob("*.toml")}
-    path = shipped.get(profile, Path(profile)) if isinstance(profile, str) else Path(profile)
-    prefix = BUILT_IN_PREFIX if path.parent == _SHIPPED else ""
+    path = Path(profile)
     try:
-        document = _parse(path)
-        _check_version(document.get("version"))
-        for op, entry in _table("ops", _only(("version", "ops"), "", document).get("ops")).items():
-            _add_op(backend, prefix + op, entry)
+        _add_document(backend, _parse(path))
     except OSError as error:
-        names = f"{PRIMITIVES_PROFILE}, {' and '.join(sorted(shipped))}"
         raise ProfileError(
-            f"{path}: {error.strerror}. The shipped profiles are {names}."
+            f"{path}: {error.strerror}. The shipped profiles are {_in_words(_shipped_names())}."
         ) from error
     except ValueError as error:
         raise ProfileError(f"{path}: {error}") from None
+
+
+def _shipped_names() -> list[str]:
+    return [_COMPLETE, _PRIMITIVES, *sorted(path.stem for path in _SHIPPED.glob("*.toml"))]
+
+
+def _add_shipped(backend: Backend, name: str, leaving_out: Collection[str]) -> None:
+    """A shipped profile means the built-in ops, whatever ops the program has defined."""
+    if name not in (_COMPLETE, _PRIMITIVES):
+        for op, entry in _parse(_SHIPPED / f"{name}.toml")["ops"].items():
+            if BUILT_IN_PREFIX + op not in leaving_out:
+                _add_op(backend, BUILT_IN_PREFIX + op, entry, version=1)
+        return
+    if backend.runtime is not None:
+        backend.runtime.takes_views = name == _COMPLETE
+    for op, dtypes in built_in_dtypes().items():
+        is_wanted = name == _COMPLETE or op.removeprefix(BUILT_IN_PREFIX) in ops.PRIMITIVES
+        if is_wanted and op not in leaving_out:
+            delegate(backend, op, dtypes, limits={})
+
+
+def _add_document(backend: Backend, document: dict[str, Any]) -> None:
+    version = _version(document.get("version"))
+    base = _only(_KEYS[version], "", document).get("extends")
+    entries = _table("ops", document.get("ops", None if base is None else {}))
+    backend.numerics = _numerics("numerics", document.get("numerics"))
+    if base is not None:
+        if base not in _shipped_names():
+            raise ValueError(f"extends: the shipped profiles are {_in_words(_shipped_names())}")
+        _add_shipped(backend, base, leaving_out={_schema(op).full_name for op in entries})
+    for op, entry in entries.items():
+        _add_op(backend, op, entry, version)
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -58,17 +96,29 @@ def _parse(path: Path) -> dict[str, Any]:
         raise ValueError("it is nested too deeply") from None
 
 
-def _check_version(version: Any) -> None:
-    if type(version) is not int or version != FORMAT_VERSION:
+def _version(version: Any) -> int:
+    if type(version) is not int or version not in _KEYS:
         found = "is missing" if version is None else f"is {version!r}"
-        raise ValueError(f"version: {found}, and this opyard reads version = {FORMAT_VERSION}")
+        raise ValueError(f"version: {found}, and this opyard reads versions {_in_words(_KEYS)}")
+    return version
 
 
-def _add_op(backend: Backend, op: str, entry: Any) -> None:
-    key = f"ops.{op}"
+def _schema(op: str) -> OpSchema:
+    with _blaming(f"ops.{op}"):
+        return schema_of(op)
+
+
+def _numerics(key: str, table: Any) -> Numerics | None:
+    if table is None:
+        return None
+    habits = _only([field.name for field in fields(Numerics)], f"{key}.", _table(key, table))
     with _blaming(key):
-        schema = schema_of(op)
-    entry = _only(("dtypes", "limits"), f"{key}.", _table(key, entry))
+        return Numerics(**habits)
+
+
+def _add_op(backend: Backend, op: str, entry: Any, version: int) -> None:
+    key, schema = f"ops.{op}", _schema(op)
+    entry = _only(_OP_KEYS[version], f"{key}.", _table(key, entry))
     with _blaming(f"{key}.dtypes"):
         dtypes = [_host_dtype(op, name) for name in _listing(entry.get("dtypes"))]
     limits, kernel = _table(f"{key}.limits", entry.get("limits", {})), HostKernel(op)
@@ -77,7 +127,7 @@ def _add_op(backend: Backend, op: str, entry: Any) -> None:
             for value in _listing(allowed):
                 _check_attribute(schema, name, value)
             make_kernels(op, backend.name, dtypes, kernel, limits={name: allowed})
-    delegate(backend, op, dtypes, limits=limits)
+    delegate(backend, op, dtypes, limits, _numerics(f"{key}.numerics", entry.get("numerics")))
 
 
 def _host_dtype(op: str, name: Any) -> Any:
@@ -114,9 +164,14 @@ def _listing(value: Any) -> list[Any]:
 def _only(known: Sequence[str], prefix: str, table: dict[str, Any]) -> dict[str, Any]:
     for name in table:
         if name not in known:
-            keys = " and ".join(known)
+            keys = _in_words(known)
             raise ValueError(f"{prefix}{name}: the keys here are {keys}.{nearest(name, known)}")
     return table
+
+
+def _in_words(items: Iterable[Any]) -> str:
+    *most, last = map(str, items)
+    return f"{', '.join(most)} and {last}"
 
 
 @contextmanager

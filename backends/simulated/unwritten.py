@@ -9,27 +9,26 @@ from typing import Any
 
 import numpy as np
 
-from ...registry import Array, Launch, Operand, get_op
+from ...registry import Array, Launch, Operand, get_op, schema_of
 from .buffers import UNWRITTEN, Use
+from .moving_ops import COPYING_OPS, SELECTING_OPS
 from .operands import describe, region_of, values_of
 from .reports import LaunchError
 
-_COPYING_OPS = ("assign", "cast", "strided_copy", "strided_update")
-_SELECTING_OPS = ("concat", "gather", "put_along_axis", "scatter", "take_along_axis", "where")
 _SELECTORS = ("condition", "index")
 
 
 def marks_of_result(full_name: str, launch: Launch, reads: Sequence[Use]) -> Array:
     """The marks of the op's one output, when some of what it reads is unwritten."""
-    name, operands = full_name.partition("::")[2], (*launch.inputs, *launch.outputs)
+    operands = (*launch.inputs, *launch.outputs)
     marks = [
         buffer.marks_in(region or region_of(operand))
         for operand, (buffer, region) in zip(operands, reads, strict=False)
     ]
-    if name in _COPYING_OPS:
+    if full_name in COPYING_OPS:
         is_same_width = marks[0].shape[-1] == launch.outputs[0].spec.dtype.itemsize
         return marks[0] if is_same_width else marks[0][..., :1]
-    if name not in _SELECTING_OPS:
+    if full_name not in SELECTING_OPS:
         for operand, each in zip(operands, marks, strict=False):
             _require_written(operand, each)
     # The op itself shows where each element goes, if it is given the marks in place of the values.
@@ -42,7 +41,7 @@ def marks_of_result(full_name: str, launch: Launch, reads: Sequence[Use]) -> Arr
             tensors[operand.name] = values_of(operand)
         else:
             tensors[operand.name] = each[..., 0].copy()
-    if name == "concat":
+    if schema_of(full_name).tensor_list:
         tensors = {"xs": list(tensors.values())}
     result: Array = get_op(full_name)(**tensors, **launch.attrs, device="numpy")
     return result[..., None]

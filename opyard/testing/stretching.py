@@ -10,8 +10,8 @@ import numpy as np
 
 from ..registry import Kernel, Layout, Spec, error_bound_of
 from ..registry.call.compare import EXACT
-from ..registry.op.hooks import summations
 from ..registry.op.inference import infer
+from ..registry.op.names import BUILT_IN_PREFIX
 from .case import Case
 from .cutting import cuts
 from .faults import UncheckableError
@@ -105,14 +105,14 @@ def _recipe(kernel: Kernel, case: Case, lead: str, axis: int) -> Recipe | None:
 
 
 def _is_fair(kernel: Kernel, twice: Case) -> bool:
-    """A sum of repeating terms drifts more than most bounds allow for, unless they are for that."""
+    """A sum of repeating terms drifts more than bounds allow for, except those of reductions."""
     with suppress(UncheckableError):
         results = reference_outputs(twice)
         if not (error_bound_of(twice.op) or kernel.tolerance) or twice.tile is None:
             return True
         judge = judge_of(twice.tile, kernel)
-        is_plain_sum = len(twice.tensors) == 1 and twice.call.outputs == twice.tile.call.outputs
-        if is_plain_sum and kernel.full_op_name in summations:
+        is_reduction = len(twice.tensors) == 1 and twice.call.outputs == twice.tile.call.outputs
+        if is_reduction and kernel.full_op_name.startswith(BUILT_IN_PREFIX):
             return True
         return agrees_tile_by_tile(results, judge, EXACT)
     return False

@@ -138,7 +138,11 @@ def test_a_users_profile(tmp_path, text):
     ("text", "report"),
     [
         ("", "version: is missing"),
-        ("version = 2", "version: is 2"),
+        ("version = 3", "version: is 3"),
+        ("version = 1\n[numerics]", "numerics: the keys here are version and ops"),
+        ('version = 2\nextends = "sim_tpu"', "extends: the shipped profiles are sim, "),
+        ('version = 2\nextends = "sim"\nnumerics.ulp = 1', "numerics.ulp: .*'ulps'"),
+        ('version = 2\nextends = "sim"\nnumerics.ulps = -1', "numerics: ulps must be"),
         ("version = true", "version: is True"),
         ("version = 1", "ops: is missing"),
         ("version = 1\nop = 1", "op: .*Did you mean 'ops'"),
