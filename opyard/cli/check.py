@@ -18,12 +18,12 @@ from .status import status_line
 def run(options: Namespace) -> int:
     if options.junit is not None:
         check_output_file(Path(options.junit))
+        _require_earlier_report(Path(options.junit))
     report = _check(options)
     try:
         _print_report(report, options)
     finally:  # A closed pipe must not cost the file.
         if options.junit is not None:
-            check_output_file(Path(options.junit))
             with whole_file(Path(options.junit)) as file:
                 file.write(junit_xml(report).encode())
     return 0 if report.ok else 1
@@ -45,6 +45,16 @@ def _check(options: Namespace) -> Report:
     workload = Workload.load(options.workload)
     with status_line() as progress:
         return check(cases=WorkloadCases(workload, options.backend, options.seed, progress))
+
+
+def _require_earlier_report(path: Path) -> None:
+    """Kernels run in another process, so any file but a report might be one that they read."""
+    if not path.exists() or path.resolve().suffix.lower() == ".xml":
+        return
+    with path.open("rb") as file:
+        start = file.read(1000)
+    if start and b"<testsuite" not in start:
+        raise ValueError(f"{path} would overwrite a file that is no report; choose another output")
 
 
 def _print_report(report: Report, options: Namespace) -> None:

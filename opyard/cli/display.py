@@ -75,8 +75,6 @@ def _plain(value: Any) -> Any:
             return {"dtype": dtype_name(value.dtype), "shape": list(value.shape)}
         case np.dtype():
             return dtype_name(value)
-        case type() if issubclass(value, np.generic):
-            return dtype_name(np.dtype(value))
         case np.generic() | np.ndarray():
             return _plain(value.tolist())
         case range():

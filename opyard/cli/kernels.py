@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from itertools import chain
 from typing import Any
 
-from ..registry import Kernel, Numerics, as_device, as_dtype, dtype_name, kernels
+from ..registry import Kernel, as_device, as_dtype, dtype_name, kernels
 from ..registry.kernel.acceptance import show
 from ..registry.op.catalog import op_name_set, schema_of
 from .display import print_json, print_markdown, print_table
@@ -129,21 +129,12 @@ def _limits(kernel: Kernel) -> list[str]:
     if kernel.supports:
         limits.append("may decline other calls")
     if kernel.numerics:
-        limits += _habits(kernel.numerics)
+        limits.append(str(kernel.numerics))
     if kernel.tolerance:
         limits.append(f"tolerance: rtol={kernel.tolerance.rtol:g}, atol={kernel.tolerance.atol:g}")
     if kernel.expected_failure is not None:
         limits.append(f"expected to fail: {kernel.expected_failure}")
     return limits
-
-
-def _habits(numerics: Numerics) -> list[str]:
-    habits = ["flushes subnormals"] if numerics.flushes_subnormals else []
-    if numerics.accumulator is not None:
-        habits.append(f"accumulates in {dtype_name(as_dtype(numerics.accumulator))}")
-    if numerics.ulps is not None:
-        habits.append(f"within {numerics.ulps:g} ULPs")
-    return habits
 
 
 def _allowed(values: Collection[Any]) -> str:

@@ -63,29 +63,29 @@ def test_two_backends_of_one_name_are_refused():
         ("chip", "symbolic.xml"),
         ("chip.py", "hard.xml"),
         ("chip.py", "sdk/__init__.py"),
-        ("chip.py", "sdk/table.txt"),
+        ("chip.py", "sdk/table.xml"),
         ("chip.py", "late.txt"),
     ],
 )
-def test_a_report_overwrites_nothing_that_was_read(source, output):
+def test_a_report_overwrites_nothing_that_is_read(source, output):
     Path("sdk").mkdir()
-    Path("sdk/__init__.py").write_text(
-        "from pathlib import Path\nPath('sdk/table.txt').read_text()"
-    )
-    for name in ("sdk/table.txt", "late.txt"):
+    Path("sdk/__init__.py").write_text("open('sdk/table.xml').close()")
+    for name in ("sdk/table.xml", "late.txt"):
         Path(name).write_text("mine")
-    kernel = ACME.format(body="return ~x")
-    late = "oy.register_kernel('logical_not', 'late', 'bool', lambda x: ~x, supports=look)"
-    Path("chip.py").write_text(
-        f"import sdk\n{kernel}\noy.register_backend('late')\n"
-        f"def look(x):\n    open('late.txt').close()\n{late}"
-    )
+    Path("chip.py").write_text("import sdk" + ACME.format(body="open('late.txt'); return ~x"))
     os.symlink("chip.py", "symbolic.xml")
     os.link("chip.py", "hard.xml")
     before = Path(output).read_text()
-    done = command("check", "late", "--import", source, "--junit", output, status=2)
-    assert "would overwrite the input" in done.stderr
+    done = command("check", "acme", "--import", source, "--junit", output, status=2)
+    assert "would overwrite" in done.stderr
     assert Path(output).read_text() == before
+
+
+def test_a_report_replaces_an_earlier_one_of_any_name():
+    Path("acme.py").write_text(RIGHT)
+    for _ in range(2):
+        command("check", "acme", "--import", "acme.py", "--junit", "report")
+    assert "<testsuite" in Path("report").read_text()
 
 
 def test_a_result_overwrites_no_table_of_a_kernel():

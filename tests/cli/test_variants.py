@@ -30,7 +30,7 @@ def test_kernels_shows_each_variant_with_its_numerics(opyard):
     assert records["rows"]["numerics"] == habits
     lines = opyard("kernels", "--backend", "chip").out.splitlines()
     (row,) = [line for line in lines if "chip/rows" in line]
-    assert "axis: 1; flushes subnormals; accumulates in float16; within 2 ULPs" in row
+    assert "axis: 1; flushes subnormals, accumulates in float16, is within 2 ULPs" in row
 
 
 def test_a_gap_needs_every_variant_to_be_narrower(opyard):

@@ -33,8 +33,8 @@ VECTORS = "vectors logical_not --dtype bool --max-elements 10 -o v"
 def test_a_signal_leaves_nothing(tmp_path, words, name):
     number = int(signal.Signals[name])
     (tmp_path / "stop.py").write_text(STOP.format(number=number))
-    command = [sys.executable, "-B", "-m", "opyard", *words.split(), "--import", "stop.py"]
-    run(*command, status=-number, cwd=tmp_path)
+    command = [sys.executable, "-m", "opyard", *words.split(), "--import", "stop.py"]
+    run(*command, status=-number, cwd=tmp_path, env=environment(PYTHONDONTWRITEBYTECODE=1))
     assert os.listdir(tmp_path) == ["stop.py"]
 
 

@@ -18,10 +18,11 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OPS = {"add", "gather", "linear", "multiply", "rms_norm", "silu"}
 
 
-def test_the_command_passes_every_kernel():
+def test_the_command_passes_every_kernel_and_the_runtime():
     done = run(sys.executable, "-m", "opyard", "check", "csdk", "--import", SOURCE, "--json")
-    kernels = json.loads(done.stdout)["kernels"]
-    assert {each["op"] for each in kernels if each["status"] == "passed"} >= OPS
+    report = json.loads(done.stdout)
+    assert {each["op"] for each in report["kernels"] if each["status"] == "passed"} == OPS
+    assert report["runtime"]
 
 
 def test_a_model_generates_the_tokens_of_pytorchs_cpu():
