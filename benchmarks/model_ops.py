@@ -86,10 +86,6 @@ def _rows() -> Iterator[Row]:
             partial(_jax_attention, is_causal=causal),
             fused=True,
         )
-    for rows, depth, outputs in [(1, 576, 49152), (32, 576, 1536), (197, 768, 3072), (1024,) * 3]:
-        shapes = [(rows, depth), (outputs, depth)]
-        blas = lambda x, weight: x @ weight.T  # noqa: E731
-        yield Row("linear", shapes, ops.linear, functional.linear, numpy=blas, fused=True)
     for channels, outputs, side, size, stride in [(3, 64, 224, 7, 2), (256, 256, 14, 3, 1)]:
         yield Row(
             "conv2d",
@@ -98,6 +94,11 @@ def _rows() -> Iterator[Row]:
             partial(functional.conv2d, stride=stride, padding=size // 2),
             fused=True,
         )
+    # The last of these calls BLAS, whose spinning threads would slow any row that came after it.
+    for rows, depth, outputs in [(1, 576, 49152), (32, 576, 1536), (197, 768, 3072), (1024,) * 3]:
+        shapes = [(rows, depth), (outputs, depth)]
+        blas = lambda x, weight: x @ weight.T  # noqa: E731
+        yield Row("linear", shapes, ops.linear, functional.linear, numpy=blas, fused=True)
 
 
 def _calls(row: Row, arrays: list[Array]) -> dict[str, Timed]:
@@ -157,15 +158,15 @@ def _report(seconds: dict[str, dict[str, float]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--op", default="", help="a part of an op's name")
-    parser.add_argument("--dtype", nargs="+", default=["float32", "bfloat16"])
+    parser.add_argument("--dtype", nargs="+", default=["bfloat16", "float32"])
     parser.add_argument("--rounds", type=int, default=3, help="0 only fills the compilers' caches")
     parser.add_argument("--seconds", type=float, default=0.05, help="for each timing")
     options = parser.parse_args()
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(Path.home() / ".cache/opyard-bench/torch"))
     torch.set_num_threads(oy.get_num_threads())
     generator, table = np.random.default_rng(0), {}
-    for dtype in options.dtype:
-        for row in (row for row in _rows() if options.op in row.name):
+    for row in (row for row in _rows() if options.op in row.name):
+        for dtype in options.dtype:
             normal = [generator.standard_normal(shape, np.float32) for shape in row.shapes]
             label = f"{row.name} {dtype} {' '.join(str(list(x)) for x in row.shapes[:2])}"
             table[label] = _calls(row, [aligned_copy(x.astype(oy.as_dtype(dtype))) for x in normal])

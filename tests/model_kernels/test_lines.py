@@ -61,8 +61,10 @@ def test_norms_of_rows_whose_squares_leave_float32(scale):
     assert abs(verified(ops.layer_norm, x, ones, ones, epsilon=0)).max() > 1
 
 
-def test_a_large_mean_does_not_spoil_the_variance():
-    x = random((2, 300), scale=1) + np.float32(1e6)
+@pytest.mark.parametrize("mean", [2.9, 3.1, 1e6])
+def test_a_large_mean_does_not_spoil_the_variance(mean):
+    x, ones = random((20, 300), scale=1) + np.float32(mean), np.ones(300, np.float32)
+    assert np.allclose(verified(ops.layer_norm, x, ones, ones).std(1), 1, rtol=1e-4)
     assert np.allclose(verified(ops.moments, x, axis=1).variance, x.astype(float).var(1), rtol=1e-6)
 
 
@@ -70,6 +72,14 @@ def test_the_first_of_equal_extremes_and_of_nans_is_found():
     x = np.zeros((2, 200), np.float32)
     x[0, [70, 130, 199]], x[1, [3, 150, 190]] = 5, [9, np.nan, np.nan]
     assert verified(ops.argmax, x).tolist() == [70, 150]
+
+
+@pytest.mark.parametrize("largest", [True, False])
+def test_topk_with_ties_and_nans(largest):
+    x = random((3, 200)).round()
+    x[1, ::7], x[2] = np.nan, np.arange(200)
+    for k in (0, 1, 50):
+        verified(ops.topk, x, k=k, largest=largest)
 
 
 @pytest.mark.parametrize("shape", [(2, 3, 7, 7), (5, 70)])

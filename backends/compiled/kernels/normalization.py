@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from .... import ops
 from ....ops.formats import FLOAT64, FLOATS
 from ....registry import Layout, Spec
-from ..codegen.control import WIDE, if_else
+from ..codegen.control import WIDE, Variable, if_then
 from ..codegen.launch import Run, float_words
-from ..codegen.values import F64, Kind, Value, all_lanes, intrinsic, is_finite, where
+from ..codegen.values import F32, F64, Kind, Value, alike, all_lanes, intrinsic, is_finite, where
 from ..declaration import kernel
 from ..formats.stored import working_kind
 from ..maths import multiply_add
@@ -19,6 +19,8 @@ _X, _OUT = 0, -1
 _COST = 2
 # Below this mean, squares that underflow in float32 could matter.
 _LEAST_QUICK_SQUARE = 2.0**-100
+# If the squared mean is more of the mean square than this, their difference is too inaccurate.
+_MOST_CANCELLED = 0.9
 
 
 @dataclass(frozen=True)
@@ -31,33 +33,47 @@ class RowNorm:
 
     def emit(self, lines: Lines) -> None:
         kind = working_kind(lines.dtypes[_X])
-        mean, variance = mean_and_variance(lines) if self.centres else (None, _mean_square(lines))
-        scale = _inverse_root(variance + lines.constant(0)).to(kind)
-        centre = None if mean is None else mean.to(kind)
+        mean, variance = self._statistics(lines)
+        centre, scale = mean.to(kind), _inverse_root(variance + lines.constant(0)).to(kind)
 
         def normalize(place: Place) -> None:
             x = place.read(_X)
-            values = (x if centre is None else x - centre) * scale
+            values = (x - centre if self.centres else x) * scale
             if self.has_weight:
                 values *= place.read(1)
             place.write(_OUT, values + place.read(_OUT - 1) if self.has_bias else values)
 
         lines.each(normalize)
 
+    def _statistics(self, lines: Lines) -> tuple[Value, Value]:
+        """The mean, which is 0 unless this centres, and the mean squared distance from it."""
+        if lines.dtypes[_X] == FLOAT64:
+            return mean_and_variance(lines) if self.centres else self._raw_moments(lines, F64, WIDE)
+        mean, square = self._raw_moments(lines, F32, WIDE)
+        results = Variable(mean), Variable(square - mean * mean)
+        is_accurate = (square > _LEAST_QUICK_SQUARE) & is_finite(square)
+        is_accurate &= mean * mean < _MOST_CANCELLED * square
+        with if_then(~all_lanes(is_accurate), likely=False):
+            careful = (
+                mean_and_variance(lines, 0) if self.centres else self._raw_moments(lines, F64, 0)
+            )
+            for result, value in zip(results, careful, strict=True):
+                result.set(where(is_accurate, result.get(), value))
+        return results[0].get(), results[1].get()
 
-def _mean_square(lines: Lines) -> Value:
-    def taken_in(kind: Kind, lanes: int) -> Value:
-        squares = Accumulator(lines)
-        lines.each(lambda place: squares.include_squares(place, place.read(_X, kind)), lanes)
-        return squares.result() / lines.length.to(F64)
+    def _raw_moments(self, lines: Lines, kind: Kind, lanes: int) -> tuple[Value, Value]:
+        total, squares = Accumulator(lines), Accumulator(lines)
 
-    quick = taken_in(working_kind(lines.dtypes[_X]), WIDE)
-    if lines.dtypes[_X] == FLOAT64:
-        return quick
-    is_accurate = (quick > _LEAST_QUICK_SQUARE) & is_finite(quick)
-    return if_else(
-        all_lanes(is_accurate), lambda: quick, lambda: where(is_accurate, quick, taken_in(F64, 0))
-    )
+        def include(place: Place) -> None:
+            x = place.read(_X, kind)
+            squares.include_squares(place, x)
+            if self.centres:
+                total.include(place, x)
+
+        lines.each(include, lanes)
+        share = 1 / lines.length.to(F64)
+        square = squares.result() * share
+        return total.result() * share if self.centres else alike(square, 0)[1], square
 
 
 def _inverse_root(x: Value) -> Value:

@@ -9,6 +9,7 @@ from .... import ops
 from ....ops.formats import FLOAT64, FLOATS, working_dtype
 from ....ops.layout import with_length
 from ....registry import Array, DType, Layout, Spec
+from ..codegen.control import WIDE
 from ..codegen.launch import Run
 from ..codegen.values import F64, Value, is_finite, where
 from ..declaration import kernel
@@ -39,7 +40,7 @@ def reduce_mean(x: Layout, *, axis: tuple[int, ...], keepdims: bool, out: Spec) 
     return reduce_by_lines(Mean(), x, axis, FLOAT64, out.dtype, x.size // out.size)
 
 
-def mean_and_variance(lines: Lines) -> tuple[Value, Value]:
+def mean_and_variance(lines: Lines, lanes: int = WIDE) -> tuple[Value, Value]:
     """Sums of distances from a point among the values lose little to cancellation.
 
     For float64 that point is the mean. Narrower input has digits to spare, and takes one pass.
@@ -55,7 +56,7 @@ def mean_and_variance(lines: Lines) -> tuple[Value, Value]:
         distances.include(place, distance)
         squares.include_squares(place, distance)
 
-    lines.each(include)
+    lines.each(include, lanes)
     shift = distances.result() / count
     return origin + shift, abs(squares.result() / count - shift * shift)
 

@@ -81,17 +81,20 @@ class Lines:
         """The first element of each line, which is also where a line's single result goes."""
         return Place(self.across or Span(0, 1), self.cursors, self.dtypes)
 
+    def at(self, depth: Value) -> Place:
+        """The elements that lie so far along lines that are side by side or serial."""
+        cursors = [x.after(depth * k) for x, k in zip(self.cursors, self.strides, strict=True)]
+        return Place(self.start.span, cursors, self.dtypes, depth=depth)
+
     def each(self, visit: Callable[[Place], None], lanes: int = WIDE) -> None:
         """Visit every element. `lanes` is as in `each_span`."""
         if self.across is not None:
             with for_range(0, self.length) as depth:
-                cursors = [
-                    x.after(depth * k) for x, k in zip(self.cursors, self.strides, strict=True)
-                ]
-                if cursors[0].spacing is Spacing.ADJACENT:
-                    later = cursors[0].memory.after(_ROWS_AHEAD * self.strides[0])
+                place = self.at(depth)
+                if self.across.lanes > 1 and place.cursors[0].spacing is Spacing.ADJACENT:
+                    later = place.cursors[0].memory.after(_ROWS_AHEAD * self.strides[0])
                     prefetch(later, self.across.lanes)
-                visit(Place(self.across, cursors, self.dtypes, depth=depth))
+                visit(place)
             return
         *sources, _ = pairs = list(zip(self.dtypes, self.cursors, strict=True))
         walked = [dtype for dtype, cursor in sources if cursor.spacing is not Spacing.REPEATED]
