@@ -24,6 +24,7 @@ PIP := -m pip install --quiet --disable-pip-version-check
 # This is followed by an environment, and by what to install in it.
 INSTALL := $(BIN)/uv pip install --quiet --python
 TORCH := torch==2.13.0
+CHECK_EXAMPLE := $(BIN)/mypy --strict --follow-imports silent
 PYTEST := -m pytest --numprocesses $(WORKERS) --maxprocesses 8 --dist worksteal
 
 .PHONY: help demo test test-slow test-cpus test-bounds test-generic test-avx2 test-portable \
@@ -67,14 +68,14 @@ test-interop: $(FRAMEWORKS)/.for-interop ## Test with PyTorch, JAX, Paddle and D
 	$(FRAMEWORKS)/bin/python -m pytest tests/interop $(ARGS)
 
 test-opencl: $(OPENCL)/.installed $(OPENCL_VENDORS) $(VENV)/.with-dev ## Type-check and test the OpenCL example (needs micromamba)
-	$(BIN)/mypy --cache-dir $(OPENCL)/mypy --python-executable $(OPENCL)/bin/python \
+	$(CHECK_EXAMPLE) --cache-dir $(OPENCL)/mypy --python-executable $(OPENCL)/bin/python \
 		examples/opyard-opencl/opyard_opencl
 	OCL_ICD_VENDORS="$(abspath $(OPENCL_VENDORS))" \
 		$(OPENCL)/bin/python -m pytest examples/opyard-opencl/tests $(ARGS)
 
 test-c-sdk: $(FRAMEWORKS)/.installed $(VENV)/.with-dev ## Build, type-check and test the C SDK example (needs a C compiler)
 	$(MAKE) --directory $(C_SDK)/sdk
-	$(BIN)/mypy --strict --cache-dir $(FRAMEWORKS)/mypy $(C_SDK)/*.py
+	$(CHECK_EXAMPLE) --cache-dir $(FRAMEWORKS)/mypy $(C_SDK)/*.py
 	$(FRAMEWORKS)/bin/python -m pytest $(C_SDK)/tests $(ARGS)
 
 test-package: $(VENV)/.with-test $(VENV)/.with-dev ## Build, install and use the package from outside

@@ -24,6 +24,7 @@ def run(options: Namespace) -> int:
         _print_report(report, options)
     finally:  # A closed pipe must not cost the file.
         if options.junit is not None:
+            check_output_file(Path(options.junit))
             with whole_file(Path(options.junit)) as file:
                 file.write(junit_xml(report).encode())
     return 0 if report.ok else 1
