@@ -2,14 +2,13 @@
 
 from ..ops.sampling.values import VALUE_KINDS, sample_values
 from .case import Case
-from .checking import check_backend, check_case, check_kernel, failure_of
+from .checking import check_backend, check_case, check_kernel, check_runtime, failure_of
 from .generation import cases_for
 from .junit import junit_xml
 from .modules import load_module
 from .pytest_helper import kernel_tests
 from .report import Failure, KernelResult, Report, RuntimeResult, Status
 from .reproducer import unpack
-from .runtime_checks import check_runtime
 
 __all__ = [
     "VALUE_KINDS",

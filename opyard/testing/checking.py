@@ -12,7 +12,7 @@ from ..registry.kernel.plugins import host
 from ..registry.op.catalog import op_name_set
 from .case import Case
 from .examination import CaseSource, Examination
-from .report import Failure, KernelResult, Report
+from .report import Failure, KernelResult, Report, RuntimeResult
 from .runtime_checks import run_runtime_tests
 from .trial import find_fault
 from .workers import DEFAULT_TIMEOUT, IN_PROCESS, runner_for
@@ -59,6 +59,11 @@ def check_backend(
             examination = Examination(kernel, devices, runner, imports)
             results.append(examination.result(seed, kernel in stretched, cases))
     return Report(str(device), seed, tuple(results), runtime)
+
+
+def check_runtime(name: str | Device) -> tuple[RuntimeResult, ...]:
+    """Test every method of a back end's runtime, on one device or on all."""
+    return run_runtime_tests(_devices(as_device(name).backend, named_index(name)), IN_PROCESS)
 
 
 def chosen_kernels(device: Device, ops: Any, dtypes: Any) -> list[Kernel]:

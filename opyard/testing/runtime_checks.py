@@ -4,17 +4,12 @@ import time
 import traceback
 from collections.abc import Callable, Sequence
 
-from ..registry import Device, as_device
-from .faults import FaultError, UncheckableError, describe
+from ..registry import Device
+from .faults import HANG, FaultError, UncheckableError, describe
 from .report import RuntimeResult, Status
 from .running import undisturbed
 from .runtime_tests import TESTS, Session
-from .workers import IN_PROCESS, Runner
-
-
-def check_runtime(device: str | Device) -> tuple[RuntimeResult, ...]:
-    """Test every method of a device's runtime. A device on host memory has none."""
-    return run_runtime_tests([as_device(device)], IN_PROCESS)
+from .workers import Runner
 
 
 def run_runtime_tests(devices: Sequence[Device], runner: Runner) -> tuple[RuntimeResult, ...]:
@@ -32,7 +27,7 @@ def run_runtime_tests(devices: Sequence[Device], runner: Runner) -> tuple[Runtim
                 status = Status.UNCHECKED if outcome else Status.PASSED
             seconds = time.perf_counter() - started
             results.append(RuntimeResult(str(device), name, status, str(outcome or ""), seconds))
-            if isinstance(outcome, FaultError) and outcome.kind == "hang":
+            if isinstance(outcome, FaultError) and outcome.kind == HANG:
                 return tuple(results)  # Most of the other tests would wait for as long.
     return tuple(results)
 
