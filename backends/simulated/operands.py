@@ -49,7 +49,7 @@ def _strided_use(launch: Launch, whole: Operand, values: Operand) -> Use:
 def values_of(operand: Operand) -> Array:
     """A read-only array over the device's own memory."""
     array: Array = operand.buffer.view(operand.spec, operand.offset)
-    array.setflags(False)
+    array.setflags(False)  # type: ignore[call-arg]  # The keyword takes three times as long.
     return array
 
 

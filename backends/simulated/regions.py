@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import lru_cache
 from types import SimpleNamespace
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ...registry import Array
 Key = TypeVar("Key")
 
 # NumPy's exact test can take exponential time on odd strides. Past this, the bytes are marked.
-_MOST_OVERLAP_WORK = 100_000
+_MOST_OVERLAP_WORK: Any = 100_000
 
 
 class Region(NamedTuple):

@@ -1,5 +1,6 @@
 """Checks one case, one kernel, or a whole back end."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -12,10 +13,13 @@ from ..registry.kernel.plugins import host
 from ..registry.op.catalog import op_name_set
 from .case import Case
 from .examination import CaseSource, Examination
+from .faults import HANG
 from .report import Failure, KernelResult, Report, RuntimeResult
 from .runtime_checks import run_runtime_tests
 from .trial import find_fault
 from .workers import DEFAULT_TIMEOUT, IN_PROCESS, runner_for
+
+_MOST_HANGS_OF_A_FUNCTION = 2
 
 
 @default_float_mode()
@@ -47,7 +51,7 @@ def check_backend(
         isolated: Whether kernels run in a worker process, where they may crash or hang.
         timeout: The seconds that one launch may take in a worker.
     """
-    device, results = as_device(name), []
+    device, results, hangs = as_device(name), [], Counter[int]()
     _require_seed(seed)
     covers = getattr(cases, "covers", lambda kernel: True)
     found = list(filter(covers, chosen_kernels(device, ops, dtypes)))
@@ -55,9 +59,19 @@ def check_backend(
     with runner_for(isolated, timeout, imports) as runner:
         runtime = run_runtime_tests(_devices(device.backend, named_index(name)), runner)
         for kernel in progress(found):
+            if hangs[id(kernel.function)] >= _MOST_HANGS_OF_A_FUNCTION:
+                results.append(
+                    KernelResult(kernel, 0, problem="its function hangs for other dtypes")
+                )
+                continue
             devices = _devices(kernel.backend, named_index(name))
-            examination = Examination(kernel, devices, runner, imports)
-            results.append(examination.result(seed, kernel in stretched, cases))
+            result = Examination(kernel, devices, runner, imports).result(
+                seed, kernel in stretched, cases
+            )
+            hangs[id(kernel.function)] += (
+                not result.ok and getattr(result.failure, "kind", "") == HANG
+            )
+            results.append(result)
     return Report(str(device), seed, tuple(results), runtime)
 
 
@@ -113,8 +127,9 @@ def failure_of(
 ) -> Failure | None:
     """The shrunk failure of a kernel on one case that it takes; None if it gets the case right."""
     target = as_device(device)
-    fault = find_fault(kernel, target, case)
-    return fault and Examination(kernel, [target], IN_PROCESS, imports).failure(target, case, fault)
+    if (fault := find_fault(kernel, target, case)) is None:
+        return None
+    return Examination(kernel, [target], IN_PROCESS, imports).failure(target, case, fault)
 
 
 @default_float_mode()

@@ -132,7 +132,7 @@ class Examination:
                 repeat = _REPEATS_OF_AN_UNSTEADY_FAULT
         reproducer = write_reproducer(device, case, self._imports, repeat, **self._options(fault))
         message = " ".join([str(fault), *self._remarks(device, case, fault, repeat > 1)])
-        return Failure(kernel.op, kernel.dtype, case, message, reproducer)
+        return Failure(kernel.op, kernel.dtype, case, message, reproducer, fault.kind)
 
     def _remarks(
         self, device: Device, case: Case, fault: FaultError, unsteady: bool

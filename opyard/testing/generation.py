@@ -83,7 +83,7 @@ def is_inexact_sum(kernel: Kernel) -> bool:
     with suppress(UncheckableError):
         result = reference_outputs(replace(case, tensors={**case.tensors, case.key: spoilt}))[0]
         nans = np.count_nonzero(result != result)
-        return result.size < spoilt.size or nans * spoilt.size > result.size
+        return bool(result.size < spoilt.size or nans * spoilt.size > result.size)
     return False
 
 

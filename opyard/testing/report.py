@@ -34,6 +34,7 @@ class Failure:
     case: Case
     message: str
     reproducer: str = field(repr=False)
+    kind: str = ""
 
     def __str__(self) -> str:
         program = textwrap.indent(self.reproducer.rstrip(), "    ")

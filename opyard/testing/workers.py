@@ -93,15 +93,17 @@ class Worker(Runner):
             raise
         if isinstance(reply, str):
             return _fault(reply, self._stop(), limit)
-        result: Any = pickle.loads(reply)
+        result: Result = pickle.loads(reply)
         if isinstance(result, tuple) and result[:1] == (CANNOT_LOAD,):
             return self._call_here(result[1], job, arguments)
-        return result  # type: ignore[no-any-return]
+        return result
 
     def restart(self) -> None:
         self._stop()
 
-    def _call_here(self, reason: str, job: Callable[..., Result], arguments: Sequence[Any]) -> Any:
+    def _call_here(
+        self, reason: str, job: Callable[..., Result], arguments: Sequence[Any]
+    ) -> Result | FaultError:
         if not self._has_warned:
             message = f"opyard: running kernels in this process, since a new one can't: {reason}"
             print(message, file=sys.stderr)

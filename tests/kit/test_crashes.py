@@ -20,7 +20,7 @@ backend = oy.Backend("port")
 def segfaults(x):
     return ctypes.string_at(0) if x.size == 0 else x == 0
 
-@backend.kernel("logical_not", "int16")
+@backend.kernel("logical_not", ["int16", "uint8", "uint16"])
 def holds_the_gil(x):
     return re.match("(a*)*b", "a" * 99) if x.size == 0 else x == 0
 
@@ -47,8 +47,9 @@ def test_a_crash_or_a_hang_is_that_kernels_failure_and_the_run_goes_on(tmp_path)
     assert "in segfaults" in messages["int8"]
     assert "did not end within 3 seconds" in messages["int16"]
     assert "exit status 0" in messages["int32"]
+    assert results["uint16"]["status"] == "not checked"
     assert results["int64"]["status"] == "passed"
-    assert ElementTree.parse(tmp_path / "report.xml").find("testsuite").get("failures") == "3"
+    assert ElementTree.parse(tmp_path / "report.xml").find("testsuite").get("failures") == "4"
     again = run(sys.executable, "-c", results["int8"]["failure"]["reproducer"], status=1)
     assert "AssertionError: logical_not(x: int8[0])" in again.stderr
 
