@@ -20,8 +20,8 @@ from .memory import Memory, words
 from .values import I32, I64, VOID, Index, Value, call, constant, minimum, word
 
 MOST_THREADS = 256
-# This many pause instructions take a few hundred microseconds.
-_SPINS_BEFORE_SLEEP = 8192
+# This many pause instructions take about a millisecond, which spans the Python between two layers.
+_SPINS_BEFORE_SLEEP = 65536
 _SPINS_BETWEEN_YIELDS = 256
 _SPINS_BEFORE_YIELD = 2048
 
