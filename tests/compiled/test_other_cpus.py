@@ -47,7 +47,7 @@ def test_on_arm_a_launch_resets_the_float_mode_and_a_quantizer_compiles():
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 CPU")
 @pytest.mark.skipif(not CPU.has_avx512, reason="needs AVX-512")
 def test_the_oldest_kind_of_avx512_gives_the_reference_s_bits():
-    """It has no byte permutes, and its divider is slow enough for quantizers to multiply."""
+    """It has no byte permutes, and its divider is so slow that quantizers only multiply."""
     source = """
     from tests.compiled import test_shortcuts
 

@@ -3,6 +3,7 @@
 Call these functions only through `run_uninterrupted`.
 """
 
+import ctypes
 from functools import cache
 from typing import Any
 
@@ -64,4 +65,7 @@ _machine = cache(_create_machine)
 @cache
 def _engine() -> Any:
     binding.check_jit_execution()
-    return binding.create_mcjit_compiler(binding.parse_assembly(""), _create_machine())
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _create_machine())
+    # Workers run its code even while Python exits, so this reference is never released.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
+    return engine

@@ -9,7 +9,7 @@ from ..codegen.values import F32, F64, I32, Value, alike, intrinsic, join
 _LEAST_DIVISOR, _GREATEST_DIVISOR = 2.0**-70, 2.0**40
 LARGEST_COUNT = 1 << 16
 # Intel's divider takes a 512-bit register in parts, so the multipliers alone are quicker there.
-HAS_NARROW_DIVIDER = CPU.has_avx512 and not CPU.amd
+_HAS_NARROW_DIVIDER = CPU.has_avx512 and not CPU.amd
 
 
 def divide(x: Value, divisor: Value, reciprocal: Value) -> Value:
@@ -18,7 +18,7 @@ def divide(x: Value, divisor: Value, reciprocal: Value) -> Value:
     A quotient that is infinite, or within a step of it, may come out as NaN.
     """
     operands = alike(x, divisor, reciprocal)
-    if HAS_NARROW_DIVIDER:
+    if _HAS_NARROW_DIVIDER:
         return corrected_product(*operands)
     first, second = zip(*(each.unordered.split(x.lanes // 2) for each in operands), strict=True)
     quotients = join([first[0] / first[1], corrected_product(*second)])

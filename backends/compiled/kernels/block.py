@@ -12,11 +12,12 @@ from ....ops.block import Quantized
 from ....ops.formats import BLOCK_CODES, BLOCK_INPUTS, FLOAT32, INT8, largest
 from ....registry import Array, DType, Layout, Spec
 from ..codegen.control import Attempt
+from ..codegen.cpu import CPU
 from ..codegen.launch import Run
 from ..codegen.values import F32, Value, is_finite, minimum, where
 from ..declaration import kernel
 from ..formats.decode import decode
-from ..formats.division import HAS_NARROW_DIVIDER, divide
+from ..formats.division import divide
 from ..formats.encode import Encoding, encode, zero_nans
 from ..loops import (
     Blocks,
@@ -54,7 +55,7 @@ class QuantizeBlocks(Recipe):
         blocks.write("scale", scale.bits)
         blocks.allow_shortcut(is_finite(scale) & (scale > 0))
         if self.encoding.dtype != INT8:
-            if not HAS_NARROW_DIVIDER:
+            if not CPU.has_avx512:
                 return {"scale": scale}
             # Under a capped scale, a larger peak could give a quotient that overflows.
             blocks.allow_shortcut(peak < _LARGEST_QUICK_PEAK)
@@ -68,7 +69,7 @@ class QuantizeBlocks(Recipe):
             return elements.shortcut(quick, lambda: encode(x / scale, self.encoding))
 
         def quotients() -> Attempt:
-            # Where the divider keeps up with the encoder, a plain division costs nothing.
+            # Without AVX-512 the divider keeps up with the encoder, so dividing costs nothing.
             steps = x / scale if reciprocal is None else divide(x, scale, reciprocal)
             return Attempt(steps, elements.ordinary)
 
