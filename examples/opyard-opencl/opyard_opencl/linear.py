@@ -64,7 +64,9 @@ def dequantize_linear(
 
 
 def _copy(x: Tensor, out: Tensor) -> None:
-    out.stream.issue(cl.enqueue_copy(out.stream.queue, out.memory, x.memory))
+    # A buffer may be longer than its tensor, and OpenCL has no empty copies.
+    if nbytes := x.spec.nbytes:
+        out.stream.issue(cl.enqueue_copy(out.stream.queue, out.memory, x.memory, byte_count=nbytes))
 
 
 def _types(

@@ -10,6 +10,7 @@ import pytest
 
 import opyard as oy
 from opyard import ops
+from opyard.testing import check_runtime
 
 DEVICE = "opencl:0"
 ONES = np.ones(1 << 20, np.float32)
@@ -18,6 +19,12 @@ ONES = np.ones(1 << 20, np.float32)
 def test_the_entry_point_gives_a_device():
     assert DEVICE in oy.devices()
     assert oy.as_device(DEVICE).runtime is opyard_opencl.backend.runtime
+
+
+def test_the_runtime_passes_the_kit():
+    results = check_runtime(DEVICE)
+    assert results
+    assert [each for each in results if not each.ok] == []
 
 
 def test_only_public_names_are_used():
