@@ -15,7 +15,7 @@ from ..tensor.transfers import download, upload
 from .arguments import Arguments
 from .device_steps import Step, decomposing, falling_back, launching
 from .host_plan import host_plan
-from .outputs import as_result, store, target_reader
+from .outputs import as_result, device_of_out, store, target_reader
 from .selection import Selection
 
 
@@ -31,7 +31,7 @@ def device_plan(call: Call, selection: Selection, context: Context, arguments: A
         step = _checking_and_uploading(call, selection, context, arguments.literals)
     else:
         step = _checking_and_uploading(call.made_contiguous(), selection, context, call.inputs)
-    place = _staying if resident else _downloading
+    place = (_staying if resident else _downloading) if call.inputs else _following_out
     return _freeing_on_error(call, place(call, context, step))
 
 
@@ -63,6 +63,14 @@ def _downloading(call: Call, _context: Context, step: Step) -> Plan:
         return as_result(call, out)
 
     return plan
+
+
+def _following_out(call: Call, context: Context, step: Step) -> Plan:
+    """The results of an op with no tensor stay on the device, unless `out` is on the host."""
+    staying, downloading = _staying(call, context, step), _downloading(call, context, step)
+    return lambda tensors, out: (staying if out is None or device_of_out(out) else downloading)(
+        tensors, out
+    )
 
 
 def _checking_and_uploading(

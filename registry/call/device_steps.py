@@ -1,6 +1,7 @@
 """The three ways to compute a call's results on a device: a launch, parts, or a fallback."""
 
 from collections.abc import Callable, Sequence
+from sys import getrefcount
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,8 +15,8 @@ from ..kernel.kernel import Kernel
 from ..kernel.runtime import Launch
 from ..op.inference import Call
 from ..tensor.transfers import download, upload
-from .binding import decomposed, filler
-from .outputs import checked_results
+from .binding import Fill, decomposed, filler
+from .outputs import UNSHARED, checked_results
 
 # From the inputs to one DeviceArray per output. It may fill the targets, if it is given any.
 # Without targets, an in-place op changes copies of its tensors.
@@ -29,7 +30,8 @@ def launching(call: Call, kernel: Kernel, context: Context, checked: Sequence[st
     """
     runtime, op, changed = context.runtime, call.schema.name, call.changed
     takes_views = kernel.views and runtime.takes_views
-    fill = filler(call if takes_views else call.made_contiguous(), kernel)
+    usual_fill = filler(call if takes_views else call.made_contiguous(), kernel)
+    restaged_fills: dict[tuple[str, ...], Fill] = {}
     names = [name for name in call.inputs if name not in call.schema.in_place]
     output_names = call.output_names
     layouts = [Layout(spec.shape, spec.dtype) for spec in call.outputs]
@@ -44,6 +46,14 @@ def launching(call: Call, kernel: Kernel, context: Context, checked: Sequence[st
             outputs.append(target if is_usable else allocate(context, layout))
             taken.append(target.allocation)
         return outputs
+
+    def fill_for(arrays: Sequence[DeviceArray]) -> Fill:
+        """The kernel for an in-place call's inputs and outputs, of which some may be copies."""
+        named = zip((*names, *output_names), arrays, strict=True)
+        copied = tuple(name for name, x in named if x.whole and not call.inputs[name].contiguous)
+        if copied and copied not in restaged_fills:
+            restaged_fills[copied] = filler(call.made_contiguous(copied), kernel)
+        return restaged_fills.get(copied, usual_fill)
 
     def step(arrays: Sequence[DeviceArray], targets: Sequence[DeviceArray]) -> list[DeviceArray]:
         inputs = [x for k, x in enumerate(arrays) if k not in changed] if changed else arrays
@@ -60,6 +70,7 @@ def launching(call: Call, kernel: Kernel, context: Context, checked: Sequence[st
         for position, output in zip(changed, outputs, strict=False):
             if output is not arrays[position]:
                 copy_on_device(arrays[position], output)
+        fill = fill_for([*inputs, *outputs]) if changed and takes_views else usual_fill
         read, written = map(operand_of, names, inputs), map(operand_of, output_names, outputs)
         launch = tuple.__new__(Launch, (op, fill, (*read,), (*written,), *details))
         runtime.launch(stream_for_work(context), launch)
@@ -88,12 +99,9 @@ def decomposing(call: Call, context: Context, checked: Sequence[str]) -> Step:
             arrays = [whole_copy(x) if k in changed else x for k, x in enumerate(arrays)]
         kinds = DeviceArray, np.ndarray
         results = checked_results(call, decomposition(*arrays), "the decomposition", kinds)
-        taken = [x.allocation for x in arrays]
-        for index, result in enumerate(results):
-            if not (changed and result is arrays[changed[index]]):
-                results[index] = _in_own_buffer(result, context, taken)
-                taken.append(results[index].allocation)
-        return results
+        kept = [results[index] is arrays[k] for index, k in enumerate(changed)]
+        kept += [False] * (len(results) - len(kept))
+        return [results.pop(0) if keep else _take_unshared(results, context) for keep in kept]
 
     return step
 
@@ -108,11 +116,16 @@ def _value_check(call: Call, checked: Sequence[str], names: Sequence[str]) -> Ca
     return check
 
 
-def _in_own_buffer(result: Any, context: Context, taken: Sequence[Any]) -> DeviceArray:
-    """A decomposition may return a view, an input or a constant."""
+def _take_unshared(results: list[Any], context: Context) -> DeviceArray:
+    """Take the first result off the list, and copy it if it is a view, an input or a constant."""
+    result = results.pop(0)
     if not isinstance(result, DeviceArray):
         return upload(result, context)
-    return result if result.whole and result.allocation not in taken else whole_copy(result)
+    allocation = result.allocation
+    if allocation.context is not context:
+        return upload(download(result), context)
+    is_unshared = getrefcount(result) == UNSHARED and getrefcount(allocation) == UNSHARED + 1
+    return result if result.whole and is_unshared else whole_copy(result)
 
 
 def falling_back(call: Call, context: Context, plan: Plan) -> Step:

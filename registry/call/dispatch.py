@@ -12,6 +12,7 @@ from ..op.catalog import get_op
 from ..op.schema import OpSchema
 from .arguments import bind_tensors, read_tensor
 from .keys import PLAIN_TYPES, describe_attribute, reader_for
+from .outputs import device_of_out
 from .planning import make_plan
 
 
@@ -23,7 +24,8 @@ def dispatch(op: Any, /, *tensors: Any, **keywords: Any) -> Any:
 def make_caller(schema: OpSchema) -> Callable[..., Any]:
     """The function that users call. Every line of it shows in the cost of a small op."""
     current_scope, tensor_names = current.get, frozenset(schema.tensors)
-    arity, always_binds = len(schema.tensors), bool(schema.tensor_list or schema.in_place)
+    arity = len(schema.tensors)
+    always_binds = bool(schema.tensor_list or schema.in_place or not arity)
 
     def call(*tensors: Any, device: Any = None, out: Any = None, **attrs: Any) -> Any:
         if not float_mode_is_default():
@@ -33,6 +35,8 @@ def make_caller(schema: OpSchema) -> Callable[..., Any]:
             tensors = bind_tensors(schema, tensors, attrs)
             count = len(tensors)
             out = _changed_tensors(schema, tensors, out) if schema.in_place else out
+            if not arity and device is None and out is not None:
+                device = device_of_out(out)
 
         # The first two branches unroll the loop in the third, which saves a quarter of a call.
         key: tuple[Any, ...]

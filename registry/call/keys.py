@@ -15,7 +15,6 @@ import numpy as np
 
 from ..core.spec import Spec
 from ..device.arrays import DeviceArray
-from ..op.schema import Attrs
 from ..tensor.interop import as_host_array, host_array_reader
 from ..tensor.literals import SEQUENCES, natural_array
 
@@ -26,7 +25,7 @@ Reader: TypeAlias = Callable[[Any, str], tuple[Any, tuple[Any, ...]]]
 _DTYPE_TYPES = [type(np.dtype(code)) for code in np.typecodes["All"]]
 PLAIN_TYPES = frozenset({types.NoneType, bool, int, str, bytes, type, *_DTYPE_TYPES})
 _UNCHANGING = (np.dtype, type, enum.Enum, np.ufunc, types.FunctionType, types.EllipsisType)
-_MAYBE_NO_NUMBERS = (np.flexible, np.datetime64, np.timedelta64)
+_MAY_HOLD_NO_NUMBERS = (np.flexible, np.datetime64, np.timedelta64)
 # This can't be hashed, so no plan is found or kept under a key that holds it.
 _MAY_CHANGE: Any = []
 
@@ -49,7 +48,10 @@ def describe_attribute(value: Any) -> Any:
     if isinstance(value, np.generic):
         return kind, value.dtype, value.tobytes()
     parts = _parts_of(value)
-    return _MAY_CHANGE if parts is None else (kind, *map(describe_attribute, parts))
+    if parts is None:
+        return _MAY_CHANGE
+    compares_by_identity = kind.__eq__ is object.__eq__
+    return value if compares_by_identity else kind, *map(describe_attribute, parts)
 
 
 def _parts_of(value: Any) -> list[Any] | None:
@@ -80,24 +82,24 @@ def is_cacheable(key: Hashable) -> bool:
     return True
 
 
-def snapshot(attrs: Attrs) -> Attrs:
-    """The attributes as they are now, whatever the caller does to its own objects later."""
-    return {
-        name: value if _is_immutable(value) else _copied(value) for name, value in attrs.items()
-    }
-
-
-def _is_immutable(value: Any) -> bool:
-    if type(value) is tuple:
-        return all(map(_is_immutable, value))
-    return type(value) in PLAIN_TYPES or isinstance(value, (float, np.number, *_UNCHANGING))
-
-
-def _copied(value: Any) -> Any:
-    try:
-        return deepcopy(value)
-    except (TypeError, ValueError, RuntimeError):  # It holds a lock, a pointer or the like.
+def snapshot(value: Any) -> Any:
+    """A cacheable attribute as it is now, whatever the caller does to its own lists later."""
+    kind = type(value)
+    if kind in PLAIN_TYPES or kind is float:
         return value
+    if kind in (tuple, list, set):
+        return kind(map(snapshot, value))
+    if kind is dict:
+        return {name: snapshot(entry) for name, entry in value.items()}
+    return deepcopy(value) if _can_change(value) else value
+
+
+def _can_change(value: Any) -> bool:
+    if isinstance(value, _UNCHANGING):
+        return False
+    return isinstance(value, list | dict | set | np.void) or any(
+        map(_can_change, _parts_of(value) or ())
+    )
 
 
 def _reader_for(kind: type) -> Reader:
@@ -129,7 +131,7 @@ def _read_device_array(x: DeviceArray, _name: str) -> tuple[Any, tuple[Any, ...]
 
 
 def _read_numpy_scalar(x: Any, name: str) -> tuple[Any, tuple[Any, ...]]:
-    if isinstance(x, _MAYBE_NO_NUMBERS):
+    if isinstance(x, _MAY_HOLD_NO_NUMBERS):
         as_host_array(x, name)  # This refuses all but a record of numbers.
     return np.asarray(x), (np.generic, x.dtype)
 

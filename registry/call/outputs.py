@@ -9,6 +9,8 @@ import numpy as np
 
 from ..core.errors import KernelResultError
 from ..core.spec import Array, Spec
+from ..device.arrays import DeviceArray
+from ..device.devices import Device
 from ..op.inference import Call, name_the_op
 from ..tensor.allocation import allocator, is_leased
 from ..tensor.interop import note_write
@@ -50,6 +52,12 @@ def _read_several(call: Call, out: Any, kind: type) -> list[Any]:
     return targets
 
 
+def device_of_out(out: Any) -> Device | None:
+    """The device of a caller's `out`, or of its first entry; None if that is no DeviceArray."""
+    first = out[0] if isinstance(out, tuple | list) and out else out
+    return first.device if isinstance(first, DeviceArray) else None
+
+
 def as_result(call: Call, out: Any) -> Any:
     """What a call with `out` returns."""
     return out if isinstance(out, call.result_type or object) else call.pack(out)
@@ -82,7 +90,7 @@ def _references_to_a_local() -> int:
 
 
 # What `getrefcount` gives for a local variable whose object nothing else refers to.
-_UNSHARED = _references_to_a_local()
+UNSHARED = _references_to_a_local()
 
 
 def fresh_results(results: list[Array]) -> list[Array]:
@@ -95,7 +103,7 @@ def fresh_results(results: list[Array]) -> list[Array]:
 
 def _take_fresh(results: list[Array]) -> Array:
     result = results.pop(0)
-    if getrefcount(result) == _UNSHARED and result.flags.carray and _has_memory_to_itself(result):
+    if getrefcount(result) == UNSHARED and result.flags.carray and _has_memory_to_itself(result):
         return result
     copy = allocator(Spec(result.shape, result.dtype))()
     copy[...] = result
@@ -108,7 +116,7 @@ def _has_memory_to_itself(result: Array) -> bool:
         return result.flags.owndata
     if type(owner) is not np.ndarray or not (owner.flags.owndata or is_leased(owner)):
         return False
-    return getrefcount(owner) == _UNSHARED + 1 and owner.nbytes <= result.nbytes + _SLACK_BYTES
+    return getrefcount(owner) == UNSHARED + 1 and owner.nbytes <= result.nbytes + _SLACK_BYTES
 
 
 def require_filled(call: Call, result: Any, outputs: Sequence[Any], author: str) -> None:

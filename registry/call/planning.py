@@ -10,6 +10,7 @@ from ..core.spec import Spec
 from ..device.contexts import context_of
 from ..device.devices import Device
 from ..device.scope import Scope, current, settings
+from ..device.streams import current_stream
 from ..op.inference import Call, infer, name_the_op
 from ..op.placeholder import Placeholder
 from ..op.schema import Attrs, OpSchema
@@ -39,14 +40,15 @@ def make_plan(
     if arguments.abstract or (scope.finding_parts and not present):
         return _placeholder_plan(arguments, attrs)
     device, cacheable = arguments.place(requested, scope), is_cacheable(key)
-    # A kept plan and a queued launch both outlive this call, and the caller may change a list.
-    own = snapshot(attrs) if attrs and (cacheable or device.runtime) else attrs
-    call = infer(schema, arguments.layouts(), own)
+    # A kept plan outlives this call, and the caller may change a list.
+    call = infer(schema, arguments.layouts(), snapshot(attrs) if cacheable else attrs)
     plan = plan_on(device, call, arguments, settings(scope))
     if arguments.converters:
         plan = _converting(arguments, plan)
     if cacheable:
         plans.keep(key, plan)
+    elif device.runtime:
+        plan = _waiting(device, plan)
     return plan
 
 
@@ -86,6 +88,21 @@ def _converting(arguments: Arguments, plan: Plan) -> Plan:
         return plan((*arrays,), out)
 
     return convert_and_run
+
+
+def _waiting(device: Device, plan: Plan) -> Plan:
+    """The plan for a kernel that shares a mutable attribute with its caller.
+
+    The kernel must be done before the caller can change the object. A copy would not do, since
+    the kernel may itself change it, as it does when it draws from a random generator.
+    """
+
+    def run_and_wait(tensors: tuple[Any, ...], out: Any) -> Any:
+        result = plan(tensors, out)
+        current_stream(device).synchronize()
+        return result
+
+    return run_and_wait
 
 
 def _warning(call: Call, device: Device, reason: str, plan: Plan) -> Plan:

@@ -17,7 +17,7 @@ from ..kernel.numerics import Numerics
 from ..kernel.plugins import get_backend, host
 from ..op.catalog import get_op
 from ..op.inference import Call
-from ..tensor.interop import is_foreign
+from ..tensor.interop import as_host_array, is_foreign
 from ..tensor.targets import share_a_byte
 from ..tensor.transfers import copy, download, to_host
 from .binding import author_of
@@ -44,7 +44,7 @@ def verified(call: Call, device: Device, selection: Selection, plan: Plan) -> Pl
 
     def require_agreement(inputs: list[Array], result: Any) -> None:
         op = get_op(call.schema.full_name)
-        actual = [to_host(each) for each in call.unpack(result)]
+        actual = [_on_host(each) for each in call.unpack(result)]
         spare = [x.copy() if k in call.changed else x for k, x in enumerate(inputs)]
         expected = op(*call.spread(spare), **call.attrs, device=reference)
         judge = Judge(call, inputs, call.unpack(expected), kernel.tolerance if kernel else None)
@@ -83,6 +83,10 @@ def _numerics_of_parts(selection: Selection) -> Numerics:
     return EXACT if backend == host.name else get_backend(backend).numerics or EXACT
 
 
+def _on_host(result: Any) -> Array:
+    return download(result) if isinstance(result, DeviceArray) else as_host_array(result, "out")
+
+
 def _host_copies(tensors: tuple[Any, ...]) -> list[Array]:
     """Copies, since `out` may overlap an input, and a faulty kernel may change one."""
     return [download(x) if isinstance(x, DeviceArray) else x.copy() for x in tensors]
@@ -90,6 +94,6 @@ def _host_copies(tensors: tuple[Any, ...]) -> list[Array]:
 
 def _is_written(tensor: Any, targets: Sequence[Any]) -> bool:
     """Whether the caller asked for results to be stored over this input."""
-    arrays = [to_host(each) if is_foreign(each) else each for each in targets]
+    arrays = [as_host_array(each, "out") if is_foreign(each) else each for each in targets]
     alike = [x for x in arrays if isinstance(x, np.ndarray) == isinstance(tensor, np.ndarray)]
     return any(share_a_byte(tensor, target) for target in alike)

@@ -48,7 +48,7 @@ def _canonical(value: Any) -> DType:
 
 def holds_numbers(dtype: DType) -> bool:
     """False for objects, text and times. ml_dtypes' types have no kind to tell them by."""
-    return dtype.kind not in "OSUTMm"
+    return dtype.kind not in "OSUTMm" and not dtype.hasobject
 
 
 @lru_cache(maxsize=1024, typed=True)

@@ -59,8 +59,8 @@ def _evenly_spaced_runs(layout: Layout) -> list[tuple[int, int]]:
 
 def transposed(layout: Layout, axes: tuple[Any, ...]) -> Layout:
     """The layout that NumPy's `transpose(*axes)` gives."""
-    if len(axes) == 1 and isinstance(axes[0], tuple | list):
-        axes = tuple(axes[0])
+    if len(axes) == 1 and not isinstance(axes[0], int | np.integer):
+        axes = () if axes[0] is None else tuple(axes[0])
     order = normalize_axis_tuple(axes or range(layout.ndim)[::-1], layout.ndim)
     if len(order) != layout.ndim:
         raise ValueError(f"the axes {axes} don't match shape {layout.shape}")

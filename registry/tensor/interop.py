@@ -10,26 +10,55 @@ from ..core.errors import DeviceError
 from ..core.spec import Array, layout_of
 from ..core.strides import extent
 from .dlpack import Exported, has_type_code, import_tensor
-from .torch_tensors import borrow_torch, is_torch_type, note_torch_write
+from .torch_tensors import (
+    borrow_torch,
+    forbid_torch_resizing,
+    is_torch_type,
+    note_torch_write,
+    require_torch_writable,
+)
 
 # The DLDeviceTypes that the CPU can address: its own memory, and that pinned for CUDA or ROCm.
 _HOST_MEMORY = (1, 3, 11)
+_PYTHON_NUMBERS = frozenset({bool, int, float, complex})
+# This is NumPy's limit, so it refuses a list that is nested more deeply.
+_MOST_DIMENSIONS = 64
 
 
 def as_host_array(value: Any, name: str) -> Array:
     """A plain ndarray in native byte order, sharing the value's memory where it can."""
     if is_foreign(value):
         return host_array_reader(type(value))(value, name)
-    # Asking np.ma would import it for everyone.
-    if isinstance(value, np.ndarray) and hasattr(value, "mask"):
-        raise TypeError(f"{name} is a masked array, whose mask would be lost; use .filled()")
-    array = np.asarray(value)
-    if not holds_numbers(array.dtype):
-        kind = f"an array of {array.dtype}" if array is value else type(value).__name__
-        raise TypeError(f"{name} must be an array of numbers, not {kind}")
+    array = np.asanyarray(with_host_arrays(value, name))
+    if array is not value and not holds_numbers(array.dtype):
+        raise TypeError(f"{name} must be an array of numbers, not {type(value).__name__}")
+    require_plain_numbers(array, name)
+    array = np.asarray(array)
     if array.dtype.isnative:
         return array
     return array.byteswap().view(as_dtype(array.dtype))
+
+
+def require_plain_numbers(array: Array, name: str) -> None:
+    """Refuse an array of objects, text or times, and one with a mask."""
+    # Asking np.ma would import it for everyone.
+    if hasattr(array, "mask"):
+        raise TypeError(f"{name} is a masked array, whose mask would be lost; use .filled()")
+    if not holds_numbers(array.dtype):
+        raise TypeError(f"{name} must be an array of numbers, not an array of {array.dtype}")
+
+
+def with_host_arrays(value: Any, name: str, depth: int = 0) -> Any:
+    """A nested list with each tensor in it read as `as_host_array` reads it. All else is kept.
+
+    NumPy would drop a mask, and would read a torch tensor that has no memory.
+    """
+    if not isinstance(value, list | tuple):
+        is_tensor = depth and (is_foreign(value) or isinstance(value, np.ndarray))
+        return as_host_array(value, name) if is_tensor else value
+    if depth > _MOST_DIMENSIONS or _PYTHON_NUMBERS.issuperset(map(type, value)):
+        return value
+    return [with_host_arrays(entry, name, depth + 1) for entry in value]
 
 
 def host_array_reader(kind: type) -> Callable[[Any, str], Array]:
@@ -45,9 +74,17 @@ def host_array_reader(kind: type) -> Callable[[Any, str], Array]:
 
 def borrow_for_writing(value: Any, name: str) -> Array:
     """An ndarray through which another library's tensor can be written, unless it is read-only."""
-    if is_torch_type(type(value)) and (value.is_neg() or value.is_conj()):
-        raise ValueError(f"{name} is a negated or conjugated view, which can't be written to")
+    if is_torch_type(type(value)):
+        require_torch_writable(value, name)
     return as_host_array(value, name)
+
+
+def lasting_host_array(value: Any, name: str) -> Array:
+    """`as_host_array`, for an array that the caller may keep while it goes on using the tensor."""
+    array = as_host_array(value, name)
+    if is_torch_type(type(value)) and array.size:
+        forbid_torch_resizing(value)
+    return array
 
 
 def note_write(value: Any) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from ..core.dtypes import DType, dtype_name, holds_numbers
 from ..core.errors import HostAccessError
 from ..core.spec import Array
+from .interop import with_host_arrays
 
 SEQUENCES = (list, tuple, range)
 PYTHON_LITERALS = (bool, int, float, complex, *SEQUENCES)
@@ -20,6 +21,7 @@ _FEW = 16
 
 def natural_array(value: Any, name: str) -> Array:
     """A number or a list as an array of the dtype that NumPy gives it."""
+    value = with_host_arrays(value, name)
     try:
         array = np.array(value)
     except HostAccessError:

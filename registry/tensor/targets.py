@@ -37,10 +37,13 @@ def _adopt(target: Any, kind: type, label: str) -> Any:
         return borrow_for_writing(target, label)
     if kind is np.ndarray and isinstance(target, kind) and not hasattr(target, "mask"):
         return np.asarray(target)
+    name = type(target).__name__
+    if not (isinstance(target, np.ndarray | DeviceArray) or is_foreign(target)):
+        raise TypeError(f"{label} is written to, so it must be an array, not {name}")
     misplaced = type(target) in (np.ndarray, DeviceArray) or is_foreign(target)
     raise (DeviceError if misplaced else TypeError)(
-        f"{label} must be of type {kind.__name__} like the inputs, not "
-        f"{type(target).__name__}; see oy.to_device and oy.to_host"
+        f"{label} must be of type {kind.__name__} like the inputs, not {name}; "
+        "see oy.to_device and oy.to_host"
     )
 
 

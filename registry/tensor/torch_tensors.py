@@ -57,6 +57,20 @@ def borrow_torch(tensor: Any, name: str) -> Array:
     return np.ndarray(shape, dtype, memory, start, strides)
 
 
+def forbid_torch_resizing(tensor: Any) -> None:
+    """Resizing would free the memory under an ndarray. `Tensor.numpy` is what can forbid it."""
+    torch = sys.modules["torch"]
+    torch.empty(0, dtype=torch.uint8, device="cpu").set_(tensor.untyped_storage()).numpy()
+
+
+def require_torch_writable(tensor: Any, name: str) -> None:
+    """Refuse a tensor that means more than the values in its memory."""
+    if tensor.is_neg() or tensor.is_conj():
+        raise ValueError(f"{name} is a negated or conjugated view, which can't be written to")
+    if sys.modules["torch"].autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+        raise ValueError(f"{name} has a forward-mode gradient, which a write would leave wrong")
+
+
 def note_torch_write(tensor: Any) -> None:
     """Make a backward pass that has saved the tensor's old values raise, as `mul_` would."""
     sys.modules["torch"].autograd.graph.increment_version(tensor)

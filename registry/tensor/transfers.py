@@ -18,7 +18,7 @@ from ..kernel.backend import find_kernels
 from ..op.hooks import view_ops
 from ..trace.tracing import begin_copy, end_copy
 from .allocation import allocator
-from .interop import as_host_array, note_write
+from .interop import as_host_array, lasting_host_array, note_write
 from .targets import as_target
 
 _BYTE = np.dtype(np.uint8)
@@ -48,7 +48,9 @@ def to_host(array: Any, *, non_blocking: bool = False) -> Array:
     """
     if isinstance(array, DeviceArray):
         return download(array, wait=not non_blocking)
-    return array if isinstance(array, np.ndarray) else as_host_array(array, "to_host: the array")
+    if isinstance(array, np.ndarray):
+        return array
+    return lasting_host_array(array, "to_host: the array")
 
 
 def copy(source: Any, target: Any) -> None:

@@ -12,6 +12,7 @@ from ..core.spec import Array, Layout, Shape, layout_of
 from ..core.strides import extent
 from ..device.arrays import DeviceArray
 from ..op.placeholder import Placeholder, placeholder_for
+from .interop import require_plain_numbers
 
 
 def as_strided(
@@ -24,7 +25,9 @@ def as_strided(
     """
     if not isinstance(array, np.ndarray | DeviceArray | Placeholder):
         raise TypeError(f"as_strided takes an ndarray or a DeviceArray, not {type(array).__name__}")
-    dtype = as_dtype(array.dtype if dtype is None else dtype)
+    if isinstance(array, np.ndarray):
+        require_plain_numbers(array, "as_strided: the array")
+    dtype = array.dtype if dtype is None else as_dtype(dtype)
     layout, low, high = _checked_layout(tuple(shape), tuple(strides), dtype)
     offset = operator.index(offset) if low < high else 0
     start = array.offset if isinstance(array, DeviceArray) and low < high else 0

@@ -216,3 +216,34 @@ def test_a_tensor_given_as_an_attribute_is_read_on_every_call(device):
         for expected in (2, 3, 4):
             assert torch_scaled(np.ones(1), f=f) == expected
             f += 1
+
+
+@pytest.mark.parametrize("use", [ops.squared_l2_norm, oy.to_host, oy.to_device])
+def test_a_tensor_without_memory_is_refused_inside_a_list(use):
+    tensor = torch.ones(64)[8:]
+    tensor.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="can't be shared"):
+        use([[tensor]])
+
+
+def test_a_list_may_hold_tensors_of_a_narrow_dtype():
+    assert oy.to_host([torch.ones(2, dtype=torch.bfloat16)]).tolist() == [[1, 1]]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_resizing_a_tensor_cannot_free_the_memory_of_an_array_over_it(dtype):
+    tensor = torch.ones(8, dtype=dtype)
+    with oy.use_device(verify=True):
+        ops.negative(tensor, out=tensor)
+    array = oy.to_host(tensor.resize_(16))
+    with pytest.raises(RuntimeError, match="not resizable"):
+        tensor.resize_(32)
+    assert array[0] == -1
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_tensor_with_a_forward_gradient_is_refused_as_out():
+    with torch.autograd.forward_ad.dual_level():
+        dual = torch.autograd.forward_ad.make_dual(torch.ones(3), torch.ones(3))
+        with pytest.raises(ValueError, match=r"^multiply: out has a forward-mode gradient"):
+            ops.multiply(dual, 2.0, out=dual)

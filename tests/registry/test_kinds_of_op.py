@@ -196,3 +196,17 @@ def test_a_program_may_define_its_op_before_the_built_in_ones_are_loaded():
         assert cast([1.0]) == -1
         assert ops.cast([1.0], dtype="float16", device="sim") == 1
     """)
+
+
+@pytest.mark.parametrize("default", ["cpu", "sim:0"])
+@pytest.mark.parametrize("home", ["cpu", "sim:0", "sim:1"])
+def test_an_op_with_no_tensor_fills_out_wherever_that_is(x, home, default):
+    out = oy.to_device(x, home)
+    with oy.use_device(default):
+        assert ops.full(shape=(4,), value=7, out=out) is out
+    assert oy.to_host(out).tolist() == [7] * 4
+
+
+def test_a_list_cannot_be_changed_in_place():
+    with pytest.raises(TypeError, match=r"^scatter: x is written to, so it must be an array"):
+        ops.scatter([1.0, 2.0], [0], [3.0])

@@ -69,6 +69,34 @@ def test_a_changed_attribute_is_used(x, wrap, unwrap, device, staged):
     assert [oy.to_host(result)[-1] for result in results] == [2, 3, 4]
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_kernel_advances_the_callers_own_generator(x, device):
+    @oy.define_op
+    def noise(x, *, rng):
+        return x
+
+    for backend in ("numpy", "sim"):
+        oy.register_kernel(noise, backend, "float32", lambda x, *, rng: rng.random(4, x.dtype))
+    t, rng = oy.to_device(x, device), np.random.default_rng(0)
+    results = [noise(t, rng=rng, device=device) for _ in range(2)]
+    drawn = [*map(oy.to_host, results), rng.random(4, x.dtype)]
+    np.testing.assert_array_equal(drawn, np.random.default_rng(0).random((3, 4), x.dtype))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("make", [object, lambda: Frozen(None)])
+def test_an_attribute_that_compares_by_identity_keeps_its_identity(x, make, device):
+    @oy.define_op
+    def scaled(x, *, modes):
+        return x
+
+    factors = {make(): 2, make(): 3}
+    for backend in ("numpy", "sim"):
+        oy.register_kernel(scaled, backend, "float32", lambda x, *, modes: x * factors[modes[0]])
+    results = [scaled(x, modes=[mode], device=device) for mode in factors]
+    assert [result[-1] for result in results] == [2, 3]
+
+
 def test_a_plan_does_not_share_a_list_with_its_first_caller(x):
     @oy.define_op
     def scaled(x, *, factors):
@@ -110,6 +138,33 @@ def test_a_result_is_contiguous_and_shares_no_memory(leaky, kernel, device, size
     assert first.flags.c_contiguous
     first *= 0
     assert (x.min(), second.min()) == (1, 1)
+
+
+@pytest.mark.parametrize("home", ["sim:0", "sim:1"])
+@pytest.mark.parametrize("wrap", [lambda table: table, lambda table: table.reshape(-1)])
+def test_a_decomposition_does_not_hand_out_its_constant(x, wrap, home):
+    @oy.define_op
+    def lookup(x):
+        return x
+
+    table = oy.to_device(x, home)
+    oy.register_decomposition(lookup)(lambda x: wrap(table))
+    result = lookup(oy.to_device(x, "sim:0"))
+    ops.multiply(result, 0.0, out=result)
+    assert result.device == "sim:0"
+    np.testing.assert_array_equal(oy.to_host(table), x)
+
+
+def test_a_decomposition_s_new_result_is_not_copied():
+    @oy.define_op
+    def doubled(x):
+        return x
+
+    oy.register_decomposition(doubled)(lambda x: ops.add(x, x).reshape(-1))
+    with oy.simulate("roomy"):
+        oy.register_kernel(ops.add, "roomy", "float32", lambda x, y: x + y)
+        doubled(oy.to_device(np.zeros(MIB, np.float32), "roomy"))
+        assert oy.memory_stats("roomy").peak == 8 * MIB
 
 
 def test_two_results_share_no_memory(halves, x):
@@ -187,6 +242,32 @@ def test_the_target_of_a_dropped_download_lives_until_the_copy_ends(x):
         assert target() is not None
         oy.synchronize("toy")
         assert target() is None
+
+
+def test_a_wait_takes_no_longer_for_the_streams_that_were_used_before(x):
+    def calls_in_a_wait(count):
+        streams, calls = [oy.Stream("toy") for _ in range(count)], []
+        for stream in streams:
+            with oy.use_stream(stream):
+                oy.to_host(t, non_blocking=True)
+            stream.record_event().synchronize()
+        event = stream.record_event()
+        try:
+            sys.setprofile(lambda frame, *_: calls.append(frame.f_code.co_name))
+            event.synchronize()
+        finally:
+            sys.setprofile(None)
+        oy.synchronize("toy")
+        return len(calls)
+
+    with registered_toy("toy"):
+        t = oy.to_device(x, "toy")
+        assert calls_in_a_wait(200) < 2 * calls_in_a_wait(2)
+
+
+def test_a_masked_array_inside_a_list_is_refused(x):
+    with pytest.raises(TypeError, match=r"^add: y is a masked array"):
+        ops.add(x, [[np.ma.array(x, mask=x > 0)]])
 
 
 @pytest.mark.parametrize(

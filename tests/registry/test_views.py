@@ -116,3 +116,40 @@ def test_a_staged_kernel_on_a_device_is_told_the_layout_that_it_will_get(leaky):
         oy.register_kernel(leaky, "staging", "float32", prepare, staged=True)
         for array in (matrix.T, oy.to_device(matrix, "staging").transpose()):
             assert oy.to_host(leaky(array, device="staging")).tolist() == matrix.T.tolist()
+
+
+def test_a_view_keeps_the_byte_order_of_its_array():
+    assert oy.as_strided(MEMORY.astype(">f4"), (2,), (8,), 4).tolist() == [1, 3]
+
+
+@pytest.mark.parametrize(
+    "array", [np.array([1, 2], object), np.zeros(2, [("a", object)]), np.ma.array([1, 2], mask=1)]
+)
+def test_only_plain_numbers_can_be_viewed(array):
+    with pytest.raises(TypeError, match=r"^as_strided: the array"):
+        oy.as_strided(array, (2,), (8,), dtype="int64")
+
+
+@pytest.mark.parametrize("axes", [None, np.array([1, 0]), range(1, -1, -1)])
+def test_transpose_takes_its_axes_as_numpy_does(device, axes):
+    assert oy.to_device(MEMORY, device).reshape(8, 12).transpose(axes).strides == (4, 48)
+
+
+def test_a_staged_kernel_gets_the_layout_of_an_input_that_had_to_be_copied():
+    @oy.define_op(in_place="total")
+    def accumulate(total, values):
+        return total
+
+    @oy.register_kernel(accumulate, "sim", "float32", staged=True, views=True)
+    def prepare(total, values):
+        strides = total.strides, values.strides
+
+        def run(total, values):
+            assert (total.strides, values.strides) == strides
+            total += values
+
+        return run
+
+    memory = oy.to_device(MEMORY[:4], "sim")
+    accumulate(oy.as_strided(memory, (2,), (8,)), oy.as_strided(memory, (2,), (8,), 4))
+    assert oy.to_host(memory).tolist() == [1, 1, 5, 3]
