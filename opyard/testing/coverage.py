@@ -12,9 +12,12 @@ _LONG_AXIS = 1 << 16
 
 
 class Coverage:
+    """A summary of the cases that have run."""
+
     def __init__(self) -> None:
         self._longest: dict[tuple[str, int], int] = defaultdict(int)
         self._attrs: dict[str, set[str]] = defaultdict(set)
+        self._present: set[str] = set()
         self._largest = 0
 
     def add(self, case: Case) -> None:
@@ -24,7 +27,7 @@ class Coverage:
             *call.inputs.items(),
             *zip(call.output_names, call.outputs, strict=True),
         ):
-            self._longest[parameter_of(name), 0] += 0
+            self._present.add(parameter_of(name))
             for axis in range(-min(spec.ndim, 2), 0):
                 key = parameter_of(name), axis
                 self._longest[key] = max(self._longest[key], spec.shape[axis])
@@ -33,10 +36,9 @@ class Coverage:
 
     def gaps(self, kernel: Kernel) -> tuple[str, ...]:
         """One note. Only the last two axes of each tensor are spoken of."""
-        present = {name for name, _ in self._longest}
-        gaps = [f"any {name}" for name in kernel.signature.tensors if name not in present]
+        gaps = [f"any {name}" for name in kernel.signature.tensors if name not in self._present]
         for (name, axis), length in self._longest.items():
-            if axis and length <= _LONG_AXIS:
+            if length <= _LONG_AXIS:
                 gaps.append(f"axis {axis} of {name} past {length:,}")
         if self._largest <= HUGE_CASE:
             gaps.append(f"tensors past {self._largest:,} elements")

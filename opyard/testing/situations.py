@@ -6,6 +6,7 @@ from itertools import islice, permutations
 from random import Random
 
 from ..registry import Device, Kernel
+from ..registry.op.names import BUILT_IN_PREFIX
 from .case import LARGE_CASE, Case
 
 
@@ -44,7 +45,9 @@ def _beside_other_calls(
     ]
     reshaped = {name: x.reshape(x.shape[::-1]) for name, x in first.tensors.items()}
     same_size = replace(first, tensors=reshaped)
-    if same_size.objection(kernel) is None and same_size.size <= first.size:
+    # Only a built-in op is sure to refuse the shapes that it is not meant for.
+    is_built_in = kernel.full_op_name.startswith(BUILT_IN_PREFIX)
+    if is_built_in and same_size.objection(kernel) is None and same_size.size <= first.size:
         neighbours.append(same_size)
     for neighbour in neighbours:
         yield replace(first, alongside=neighbour)

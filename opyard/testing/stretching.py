@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..registry import Kernel, Layout, Spec, error_bound_of
+from ..registry import Kernel, Layout, Spec, error_bound_of, samplers_of
 from ..registry.call.compare import EXACT
 from ..registry.op.inference import infer
 from ..registry.op.names import BUILT_IN_PREFIX
@@ -33,8 +33,11 @@ _PAST_HUGE = HUGE_CASE + (1 << 16)
 
 def with_long_axes(kernel: Kernel, case: Case) -> Iterator[Case]:
     """The case with a high rank, and then with each axis in turn made long."""
-    small = _cut_short(kernel, case)
-    yield from _with_high_rank(kernel, small, case)
+    small = case
+    # A user's op may accept shapes that it is not meant for, and then only its samples say so.
+    if kernel.full_op_name.startswith(BUILT_IN_PREFIX) or not samplers_of(kernel.op):
+        small = _cut_short(kernel, case)
+        yield from _with_high_rank(kernel, small, case)
     done: list[Recipe] = []
     for name, x in small.tensors.items():
         for axis in range(x.ndim):
