@@ -36,8 +36,8 @@ storage_at_address = torch._C._construct_storage_from_data_pointer
 swap_addresses = torch.UntypedStorage._swap_data_ptr_
 
 SLOT_TYPE = torch._C._autograd.DeviceType.PrivateUse1
-# The virtual methods of c10/core/impl/DeviceGuardImplInterface.h: how many there are, and the places
-# of type, exchangeDevice, getDevice, getStream, getNewStream and exchangeStream.
+# The virtual methods of c10/core/impl/DeviceGuardImplInterface.h: how many there are, and the
+# places of type, exchangeDevice, getDevice, getStream, getNewStream and exchangeStream.
 GUARD_METHOD_COUNT = 26
 GUARD_QUERIES = (0, 1, 2, 5, 8, 9)
 

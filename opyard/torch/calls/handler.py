@@ -9,11 +9,11 @@ from torch import Tensor, get_default_dtype
 
 from ..memory.places import DEVICE_TYPE, place_at
 from ..memory.tensors import on_device
-from ..private import Kernel, Overload, tree_leaves
+from ..private import Kernel, Overload
 from .plans import Plan, make_plan
 from .recording import is_recording
 from .routes import record
-from .schemas import name_of, written_names, written_tensors
+from .schemas import name_of, tensors_in, written_names, written_tensors
 
 _PLANS_PER_OP = 2048
 _TENSOR_TYPES = frozenset({Tensor, torch.nn.Parameter})
@@ -32,9 +32,7 @@ def make_kernel(op: Overload) -> Kernel:
             signature += kwargs
             _describe(kwargs.values(), signature, tensors)
         if writes:
-            storages = [x.untyped_storage() for x in tensors]
-            for storage in storages:
-                signature += storages.index(storage), storage.nbytes()
+            _describe_storages(tensors, signature)
         key = tuple(signature)
         plan = plans.get(key)
         if plan is None:
@@ -72,9 +70,17 @@ def _describe(values: Iterable[Any], signature: list[Any], tensors: list[Tensor]
             signature += kind, x if kind is int or (x and x == x) else repr(x)
 
 
+def _describe_storages(tensors: list[Tensor], signature: list[Any]) -> None:
+    """A write also depends on which tensors share a storage, and on whether it fills one."""
+    numbers: dict[int, int] = {}
+    for x in tensors:
+        storage = x.untyped_storage()
+        signature += numbers.setdefault(id(storage), len(numbers)), storage.nbytes()
+
+
 def device_of_call(op: Overload, args: Sequence[Any], kwargs: dict[str, Any]) -> torch.device:
     """The one device that a call's tensors are on. A 0-d host tensor counts as a number."""
-    tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor)]
+    tensors = tensors_in(args, kwargs)
     device = next((x.device for x in tensors if on_device(x)), None)
     if device is None:
         return torch.device(DEVICE_TYPE, kwargs["device"].index or 0)

@@ -12,15 +12,15 @@ from ..memory.dtypes import numpy_dtype
 from ..memory.places import DEVICE_TYPE, Place
 from ..memory.tensors import on_device
 from ..memory.transfers import download_views, upload, upload_into
-from ..private import Overload, plain_dispatch, tree_leaves, tree_map
-from .schemas import name_of, with_numbers_wrapped, written_tensors
+from ..private import Overload, plain_dispatch, tree_map
+from .schemas import map_arguments, name_of, tensors_in, with_numbers_wrapped, written_tensors
 
 
 def fall_back(
     op: Overload, place: Place, reason: str, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
     """Run a call on the host, if `fallback=` allows it, and put it in the trace."""
-    tensors = [x for x in tree_leaves((args, kwargs)) if on_device(x)]
+    tensors = [x for x in tensors_in(args, kwargs) if on_device(x)]
     specs = [oy.Spec(x.shape, numpy_dtype(x.dtype)) for x in tensors]
     dtype = tensors[0].dtype if tensors else kwargs.get("dtype") or torch.get_default_dtype()
     with oy.record_fallback(name_of(op), place.name, numpy_dtype(dtype), specs, reason):
@@ -61,7 +61,7 @@ def _call_on_copies(
 ) -> tuple[dict[int, torch.Tensor], Any]:
     """The host copy of each tensor by its `id`, and what the op returns for them."""
     by_storage: dict[int, dict[int, torch.Tensor]] = defaultdict(dict)
-    for tensor in filter(on_device, tree_leaves((args, kwargs))):
+    for tensor in filter(on_device, tensors_in(args, kwargs)):
         by_storage[id(tensor.untyped_storage())][id(tensor)] = tensor
     copies: dict[int, torch.Tensor] = {}
     for views in by_storage.values():
@@ -72,7 +72,7 @@ def _call_on_copies(
             return torch.device("cpu")
         return copies.get(id(value), value)
 
-    args, kwargs = tree_map(on_host, (args, kwargs))
+    args, kwargs = map_arguments(on_host, args, kwargs)
     return copies, op(*with_numbers_wrapped(op, args), **kwargs)
 
 

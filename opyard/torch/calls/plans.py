@@ -10,12 +10,12 @@ import opyard as oy
 
 from ..memory.places import DEVICE_TYPE, Place
 from ..memory.tensors import new_tensor, on_device
-from ..private import Overload, plain_dispatch, tree_map
+from ..private import Overload, plain_dispatch
 from .host import fall_back, raise_if_wrong
 from .program import Arrays, compile_steps
 from .recording import NeedsValues, Recording, Unsupported, WrongCall, recording, slot_of
 from .routes import record, routes
-from .schemas import written_names
+from .schemas import map_arguments, written_names
 
 Tensors: TypeAlias = Sequence[torch.Tensor]
 # It takes the call's tensors on the device, in order, and then all of its arguments.
@@ -27,7 +27,7 @@ def make_plan(op: Overload, place: Place, args: Sequence[Any], kwargs: dict[str,
     """The plan for calls like this one. Raises PyTorch's error if the call is wrong."""
     try:
         with plain_dispatch(), recording() as here:
-            inputs, (fake_args, fake_kwargs) = _stand_ins(op, here, (args, kwargs))
+            inputs, (fake_args, fake_kwargs) = _stand_ins(op, here, args, kwargs)
             before = list(map(_metadata, inputs))
             results = record(op, fake_args, fake_kwargs)
             if list(map(_metadata, inputs)) != before:
@@ -48,7 +48,9 @@ def _refusal(error: Exception) -> str:
     return f"its lowering or decomposition refuses the call ({error})".partition("\n")[0]
 
 
-def _stand_ins(op: Overload, here: Recording, arguments: Any) -> tuple[list[Any], Any]:
+def _stand_ins(
+    op: Overload, here: Recording, args: Sequence[Any], kwargs: dict[str, Any]
+) -> tuple[list[Any], Any]:
     """A stand-in for each tensor on the device, and the arguments with them put in.
 
     Only where the op writes does it matter which tensors share a storage.
@@ -67,7 +69,7 @@ def _stand_ins(op: Overload, here: Recording, arguments: Any) -> tuple[list[Any]
             by_storage.setdefault(storage, inputs[-1])
         return inputs[-1]
 
-    return inputs, tree_map(replace, arguments)
+    return inputs, map_arguments(replace, args, kwargs)
 
 
 def _metadata(tensor: torch.Tensor) -> tuple[Any, ...]:

@@ -31,7 +31,9 @@ _PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 
 def register_kernels(aten: torch.library.Library, every_op: torch.library.Library) -> None:
     """Ops that PyTorch writes in terms of others are left alone, unless they have a lowering."""
-    kernels = {overload(name): kernel for name, kernel in (basic_kernels() | view_kernels()).items()}
+    kernels = {
+        overload(name): kernel for name, kernel in (basic_kernels() | view_kernels()).items()
+    }
     own = [overload(name) for name in names_with_kernel("CPU")]
     own = [op for op in own if not has_kernel(op, DIFFERENTIABLE_COMPOSITE)]
     # The kernel of such a twin calls the overload that writes, which would then fall back.

@@ -19,12 +19,17 @@ from ..private import (
     Overload,
     has_kernel,
     kernel_on,
-    tree_leaves,
 )
 from .decompositions import decomposition_for
 from .recording import Unsupported, current, recording, slot_of
-from .schemas import functional_twin, name_of, out_names, with_numbers_wrapped, written_tensors
-
+from .schemas import (
+    functional_twin,
+    name_of,
+    out_names,
+    tensors_in,
+    with_numbers_wrapped,
+    written_tensors,
+)
 
 # These compute as they would without `out`, and then convert the result to its dtype.
 _CASTS_TO_OUT = re.compile("aten::(add|sub|mul|div|eq|ne|lt|le|gt|ge|logical_.*)")
@@ -82,8 +87,8 @@ def _through_twin(op: Overload, twin: Overload, *args: Any, **kwargs: Any) -> An
     """An in-place or `out=` call as its functional twin and a copy."""
     targets = written_tensors(op, args, kwargs)
     options = {name: value for name, value in kwargs.items() if name not in out_names(op)}
-    inputs = [x for x in tree_leaves((args, options)) if isinstance(x, torch.Tensor)]
-    results = tree_leaves(twin(*with_numbers_wrapped(twin, args), **options))
+    inputs = tensors_in(args, options)
+    results = tensors_in([twin(*with_numbers_wrapped(twin, args), **options)], {})
     is_pointwise = torch.Tag.pointwise in twin.tags
     for target, result in zip(targets, results, strict=True):
         if result.dtype != target.dtype:

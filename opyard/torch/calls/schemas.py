@@ -1,12 +1,12 @@
 """What an ATen overload's schema says about a call."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 import torch
 
-from ..private import Overload, schema_of, takes_numbers_as_tensors, tree_leaves
+from ..private import Overload, schema_of, takes_numbers_as_tensors
 
 # These ops update their running statistics although their schemas don't say so.
 _UNDECLARED_WRITES = {"aten::native_batch_norm", "aten::batch_norm_update_stats"}
@@ -31,9 +31,32 @@ def out_names(op: Overload) -> tuple[str, ...]:
 
 
 def written_tensors(op: Overload, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
-    named = dict(zip([p.name for p in schema_of(op).arguments], args, strict=False)) | kwargs
-    leaves = tree_leaves([named.get(name) for name in written_names(op)])
-    return [x for x in leaves if x is not None]
+    if not written_names(op):
+        return []
+    named = dict(zip(_parameter_names(op), args, strict=False)) | kwargs
+    return tensors_in([named.get(name) for name in written_names(op)], {})
+
+
+@cache
+def _parameter_names(op: Overload) -> list[str]:
+    return [p.name for p in schema_of(op).arguments]
+
+
+def tensors_in(args: Sequence[Any], kwargs: dict[str, Any]) -> list[torch.Tensor]:
+    """The tensors among a call's arguments and in its lists, in order."""
+    groups = [x if isinstance(x, list | tuple) else (x,) for x in (*args, *kwargs.values())]
+    return [x for group in groups for x in group if isinstance(x, torch.Tensor)]
+
+
+def map_arguments(
+    function: Callable[[Any], Any], args: Sequence[Any], kwargs: dict[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """The arguments with a function applied to each, or to each item of one that is a list."""
+
+    def apply(value: Any) -> Any:
+        return list(map(function, value)) if isinstance(value, list) else function(value)
+
+    return list(map(apply, args)), {name: apply(value) for name, value in kwargs.items()}
 
 
 def is_random(op: Overload) -> bool:
@@ -69,11 +92,7 @@ def with_numbers_wrapped(op: Overload, args: Sequence[Any]) -> Sequence[Any]:
     A Python kernel is given a number where its caller passed one for a tensor, but few ops accept
     that from Python.
     """
-    numbers = [
-        k
-        for k, (value, parameter) in enumerate(zip(args, schema_of(op).arguments, strict=False))
-        if isinstance(value, int | float | complex) and str(parameter.type) == "Tensor"
-    ]
+    numbers = [k for k in _tensor_positions(op) if isinstance(args[k], int | float | complex)]
     if not numbers or takes_numbers_as_tensors(op):
         return args
     tensor = [x for x in args if isinstance(x, torch.Tensor)][-1]
@@ -81,6 +100,12 @@ def with_numbers_wrapped(op: Overload, args: Sequence[Any]) -> Sequence[Any]:
         number_as_tensor(x, torch.result_type(tensor, x)) if k in numbers else x
         for k, x in enumerate(args)
     ]
+
+
+@cache
+def _tensor_positions(op: Overload) -> list[int]:
+    parameters = enumerate(schema_of(op).arguments)
+    return [k for k, p in parameters if str(p.type) == "Tensor" and not p.kwarg_only]
 
 
 def number_as_tensor(number: complex, dtype: torch.dtype) -> torch.Tensor:

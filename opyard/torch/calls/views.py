@@ -26,7 +26,7 @@ def view_kernels() -> dict[str, Kernel]:
 def as_strided(
     x: Tensor, size: Sequence[int], stride: Sequence[int], offset: int | None = None
 ) -> Tensor:
-    """Calling the CPU's kernel takes longer than all the rest, so it gets only the doubtful cases."""
+    """The CPU's kernel is slow to call, so it gets only the doubtful cases."""
     shape, strides, own = tuple(size), tuple(stride), x.storage_offset()
     start, reach = own if offset is None else offset, _valid_extent(shape, strides)
     if reach and start >= 0 and (start + reach) * x.itemsize <= x.untyped_storage().nbytes():

@@ -56,9 +56,9 @@ def _schema(op: Any) -> str:
     return f"({', '.join([*tensors, '*', *attributes])}) -> {results}"
 
 
-def _run(op: Any, *tensors: Tensor | None, code_dtype: str | None = None, **attrs: Any) -> Any:
+def _run(op: Any, *tensors: Any, code_dtype: str | None = None, **attrs: Any) -> Any:
     device = next((x.device for x in tensors if on_device(x)), None)
-    arrays = [x if x is None else _array(x) for x in tensors]
+    arrays: list[Any] = [x if x is None else _array(x) for x in tensors]
     if code_dtype is not None:
         codes, dtype = arrays[0], _code_dtype(tensors[0], code_dtype)
         arrays[0] = oy.as_strided(codes, codes.shape, codes.strides, 0, dtype)
@@ -94,10 +94,10 @@ def _code_dtype(codes: Any, name: str) -> np.dtype[Any]:
     return dtype
 
 
-def _fake(op: Any, *tensors: Tensor | None, code_dtype: str | None = None, **attrs: Any) -> Any:
+def _fake(op: Any, *tensors: Any, code_dtype: str | None = None, **attrs: Any) -> Any:
     """Empty, contiguous results. The op checks the example's sizes, and gives the dtypes."""
     specs = [x if x is None else _example_spec(x.shape, numpy_dtype(x.dtype)) for x in tensors]
-    first: Tensor = tensors[0]
+    first = tensors[0]
     if code_dtype is not None:
         specs[0] = _example_spec(first.shape, _code_dtype(first, code_dtype))
     inferred = oy.infer(op, *specs, **attrs)

@@ -12,7 +12,11 @@ _RANGE = ("quant_axis", "bit_length", "qmin", "qmax")
 
 def register() -> None:
     """Only float codes can carry a gradient. A scale or a zero point gets none."""
-    rules = {"cast": _cast, "quantize_linear": _quantize, "dequantize_linear": _dequantize}
+    rules: dict[str, Callable[..., Tensor]] = {
+        "cast": _cast,
+        "quantize_linear": _quantize,
+        "dequantize_linear": _dequantize,
+    }
     for name, rule in rules.items():
         torch.library.register_autograd(f"opyard::{name}", _backward(rule), setup_context=_save)
 

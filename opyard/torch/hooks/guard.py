@@ -1,9 +1,9 @@
-"""The device guard, which PyTorch's C++ asks for the current device and stream at each autograd step.
+"""The device guard, which PyTorch's C++ asks for the current device and stream.
 
-The guard that PyTorch offers always answers with index 0 and stream 0, but calls into Python for the
-device's type. It is also asked from destructors, where any exception aborts the process, and calling
-into Python raises one whenever a backward hook has failed or Ctrl-C has just been pressed. So the
-guard's methods are replaced by one function in machine code, which gives the same answers.
+The guard that PyTorch offers always answers with index 0 and stream 0, but calls into Python for
+the device's type. It is also asked from destructors, where any exception aborts the process, and
+calling into Python raises one whenever a backward hook has failed or Ctrl-C has just been pressed.
+So the guard's queries are replaced by one function in machine code, which gives the same answers.
 """
 
 import ctypes

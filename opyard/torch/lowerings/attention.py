@@ -32,6 +32,7 @@ def attention(
         decline_if(mask.dtype not in (torch.bool, query.dtype), "a mask of another dtype")
         require(mask.dim() >= 2)
     result = run(ops.attention, query, key, value, mask, scale=scale, causal=is_causal)
-    if query.dim() == 4 and result.shape == query.shape and query.stride(-1) == 1:
+    is_fused = query.dim() == 4 and result.shape == query.shape and query.stride(-1) == 1
+    if is_fused and not query.is_contiguous():
         return torch.empty_like(query).copy_(result)  # as the CPU's fused kernel lays it out
     return result
