@@ -8,7 +8,7 @@ import torch
 import opyard as oy
 
 from .calls.registration import register_kernels
-from .hooks import autocast, backward, device_module, generators, methods, storages
+from .hooks import autocast, backward, device_module, generators, hub_kernels, methods, storages
 from .hooks.guard import make_guard
 from .memory.places import DEVICE_TYPE
 from .private import AUTOGRAD_KEY, DEVICE_KEY, slot_owner, take_slot
@@ -38,6 +38,7 @@ def _install() -> None:
     autocast.install(aten, every_op)
     backward.install()
     generators.install()
+    hub_kernels.install()
     methods.install()
     storages.install()
     for key in (DEVICE_KEY, AUTOGRAD_KEY):

@@ -33,7 +33,8 @@ def assert_as_on_cpu(device, function, *arguments, **tolerance):
 
 
 def significant_strides(x):
-    return [stride for size, stride in zip(x.shape, x.stride(), strict=True) if size > 1]
+    axes = zip(x.shape, x.stride(), strict=True)
+    return [stride for size, stride in axes if size > 1 and x.numel()]
 
 
 def assert_raises_as_on_cpu(device, function, *arguments):

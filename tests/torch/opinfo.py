@@ -9,11 +9,13 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
 import opyard as oy
+from tests.torch.comparing import significant_strides
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
     from torch.testing._internal.common_methods_invocations import op_db
 
+OPS = op_db
 # Their values are undefined.
 UNINITIALISED = ("empty", "new_empty", "resize_", "resize_as_")
 # On a GPU too, these take their further tensors on the host.
@@ -93,7 +95,7 @@ def call(function, arguments):
     return function(*arguments[0], **arguments[1])
 
 
-def assert_same(info, actual, expected, tolerance):
+def assert_same(info, actual, expected, tolerance, strides=False):
     actual, expected = tree_leaves(actual), tree_leaves(expected)
     for got, want in zip(actual, expected, strict=True):
         if not isinstance(want, torch.Tensor):
@@ -102,11 +104,12 @@ def assert_same(info, actual, expected, tolerance):
             assert (got.shape, got.dtype) == (want.shape, want.dtype)
         else:
             torch.testing.assert_close(got.cpu(), want, equal_nan=True, **tolerance)
+            assert not strides or significant_strides(got) == significant_strides(want)
 
 
 def check_values(info, sample, device, dtype=torch.float32, variant="op"):
     """The results, and the arguments afterwards, must be the CPU's."""
-    on_cpu, on_device = arguments_on("cpu", info, sample), None
+    on_cpu = arguments_on("cpu", info, sample)
     function = info if variant == "op" else getattr(info, variant)
     try:
         expected = call(function, on_cpu)
@@ -115,17 +118,8 @@ def check_values(info, sample, device, dtype=torch.float32, variant="op"):
     on_device = arguments_on(device, info, sample)
     actual = call(function, on_device)
     tolerance = TOLERANCES.get(dtype, {"rtol": 1e-4, "atol": 1e-4})
-    assert_same(info, (actual, on_device[0][0]), (expected, on_cpu[0][0]), tolerance)
+    assert_same(info, (actual, on_device[0][0]), (expected, on_cpu[0][0]), tolerance, strides=True)
     return None
-
-
-def check_strides(info, sample, device):
-    expected = tree_leaves(call(info, arguments_on("cpu", info, sample)))
-    actual = tree_leaves(call(info, arguments_on(device, info, sample)))
-    for got, want in zip(actual, expected, strict=True):
-        if isinstance(want, torch.Tensor) and want.numel():
-            axes = [axis for axis, size in enumerate(want.shape) if size > 1]
-            assert [got.stride(k) for k in axes] == [want.stride(k) for k in axes]
 
 
 def check_gradients(info, sample, device):
@@ -156,7 +150,13 @@ def error_inputs(info):
         return []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return list(info.error_inputs("cpu"))
+        inputs = list(info.error_inputs("cpu"))
+        return [each for each in inputs if raises_on_cpu(info, each)]
 
 
-__all__ = ["op_db"]
+def raises_on_cpu(info, error_input):
+    try:
+        call(info, arguments_on("cpu", info, error_input.sample_input))
+    except error_input.error_type:
+        return True
+    return False

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import importlib
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ import transformers as hf
 
 import opyard as oy
 import opyard.torch
+from tests.processes import ROOT
 from tests.torch.comparing import moved
 
 # transformers and what it imports use much that is deprecated.
@@ -50,11 +52,20 @@ def on_cpu(name):
     return model, outputs(model, inputs)
 
 
-@pytest.mark.parametrize("place", POLICIES)
+@pytest.fixture
+def place(request, monkeypatch):
+    """The OpenCL example isn't installed here, so that no other test sees its device."""
+    if request.param != "opencl:0":
+        yield request.param
+        return
+    monkeypatch.syspath_prepend(ROOT / "examples/opyard-opencl")
+    with oy.register_backend(importlib.import_module("opyard_opencl").backend):
+        yield request.param
+
+
+@pytest.mark.parametrize("place", POLICIES, indirect=True)
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_gives_the_cpus_logits_and_tokens(name, place):
-    if place == "opencl:0":
-        pytest.importorskip("opyard_opencl")
     device = opyard.torch.device(place)
     model, (expected, expected_tokens) = on_cpu(name)
     with oy.use_device(fallback=POLICIES[place]):

@@ -187,3 +187,24 @@ def test_a_tensor_whose_storage_was_emptied_is_refused(device):
     x.untyped_storage().resize_(0)
     with pytest.raises((RuntimeError, ValueError)):
         x + x
+
+
+def test_printing_runs_no_kernel(sim):
+    with oy.trace() as log:
+        assert repr(torch.empty(3, device=sim)).startswith("tensor([")
+    assert log.calls == []
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2], ids=str)
+def test_every_bfloat16_converts_to_float8_as_on_the_cpu(device, dtype):
+    values = torch.arange(-(2**15), 2**15).short().view(torch.bfloat16)
+    assert_as_on_cpu(device, lambda x: x.to(dtype).float(), values, rtol=0, atol=0)
+
+
+def test_rotary_embeddings_in_complex_numbers(device):
+    def gradient(x, angles):
+        pairs = torch.view_as_complex(x.requires_grad_())
+        turned = torch.view_as_real(pairs * torch.polar(torch.ones_like(angles), angles))
+        return turned, torch.autograd.grad(turned.sin().sum(), x)
+
+    assert_as_on_cpu(device, gradient, torch.arange(12.0).view(2, 3, 2), torch.arange(3.0))

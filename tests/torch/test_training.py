@@ -148,3 +148,27 @@ def test_a_generator_for_the_device_is_the_cpus(device):
 def test_compile_without_code_generation(device, model):
     compiled = torch.compile(model.eval().to(device), backend="aot_eager", fullgraph=True)
     torch.testing.assert_close(compiled(X.to(device)).cpu(), model(X.to(device)).cpu())
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.LSTM(4, 3, 2, bidirectional=True),
+        lambda: nn.GRU(4, 3, 2),
+        lambda: nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), 2),
+    ],
+    ids=["lstm", "gru", "transformer"],
+)
+def test_modules_that_look_at_the_device(device, make):
+    def run(model, x):
+        model(x)[0].sin().sum().backward()
+        with torch.no_grad():
+            return model.eval()(x)[0].contiguous(), [p.grad for p in model.parameters()]
+
+    assert_as_on_cpu(device, run, make(), X.view(2, 3, 4), rtol=1e-4, atol=1e-4)
+
+
+def test_the_accelerator_functions_and_the_legacy_constructor(device):
+    assert torch.ones(1, device=device).new([1, 2]).device == device
+    torch.accelerator.synchronize()
+    torch.accelerator.empty_cache()
