@@ -1,6 +1,6 @@
 """Generate text with an unmodified Hugging Face model on an opyard device, and check it.
 
-Needs `pip install "opyard[torch]" transformers`. By default the device is a simulated chip that has
+Needs `pip install ".[torch]" transformers`. By default the device is a simulated chip that has
 one kernel, so the trace at the end shows what a team would still have to port.
 """
 

@@ -1,7 +1,7 @@
 """The device stands on PyTorch's private interfaces, so it runs only where it has been tested."""
 
 _TESTED = "2.13"
-_ADVICE = 'Install it with: pip install "opyard[torch]"'
+_ADVICE = 'Install it from a checkout of opyard with: pip install ".[torch]"'
 
 
 def require_tested_torch() -> None:

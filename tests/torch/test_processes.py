@@ -22,7 +22,7 @@ def test_another_version_of_torch_or_none_is_refused(tmp_path):
     refusal = run_python("import opyard.torch", tmp_path, status=1).stderr
     assert "tested with PyTorch 2.13 only, and this is 2.130.0" in refusal
     absent = "import sys; sys.modules['torch'] = None; import opyard.torch"
-    assert 'pip install "opyard[torch]"' in run_python(absent, status=1).stderr
+    assert 'pip install ".[torch]"' in run_python(absent, status=1).stderr
 
 
 def test_ctrl_c_in_a_training_loop_is_survived():
