@@ -17,7 +17,7 @@ declare_host("cpu", ("numba", "numpy"))
 
 
 def _code_values(dtype: DType) -> Array:
-    values: Array = import_module(".reference.tables", __name__).code_values(dtype)
+    values: Array = import_module("..ops.tables", __name__).code_values(dtype)
     return values
 
 

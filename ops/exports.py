@@ -77,6 +77,7 @@ from .products.attention import attention
 from .reductions import abs_max, cumsum, reduce_max, reduce_min, reduce_sum
 from .reductions.norms import squared_l2_norm, squared_l2_norm_grad
 from .reductions.statistics import moments, reduce_mean
+from .scaled import scaled_matmul
 from .weights import pack_nibbles, search_scales, unpack_nibbles
 
 __all__ = [
@@ -167,6 +168,7 @@ __all__ = [
     "rms_norm",
     "round",
     "rsqrt",
+    "scaled_matmul",
     "scatter",
     "search_scales",
     "sigmoid",

@@ -56,6 +56,8 @@ class IntegerFormat(NamedTuple):
 
 BOOL: DType = np.dtype(np.bool_)
 INT8: DType = np.dtype(np.int8)
+INT4: DType = np.dtype(ml_dtypes.int4)
+UINT4: DType = np.dtype(ml_dtypes.uint4)
 UINT8: DType = np.dtype(np.uint8)
 FLOAT16: DType = np.dtype(np.float16)
 BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)

@@ -17,8 +17,8 @@ from ...ops.formats import (
     largest,
     working_dtype,
 )
+from ...ops.tables import code_values, has_negative_zero, rounding_table
 from ...registry import Array, DType
-from .tables import code_values, has_negative_zero, rounding_table
 
 
 def decode(x: Array, working: DType = FLOAT32) -> Array:

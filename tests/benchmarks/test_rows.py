@@ -17,8 +17,8 @@ from tests.model_ops.names import MODEL_OPS
 
 def test_every_op_has_a_row_and_names_are_unique():
     rows = all_rows()
-    # These are timed in whole models and in whole conversions.
-    elsewhere = {*MODEL_OPS, "search_scales", "pack_nibbles", "unpack_nibbles"}
+    # These are timed in whole models, in whole conversions, or by a benchmark of their own.
+    elsewhere = {*MODEL_OPS, "search_scales", "scaled_matmul", "pack_nibbles", "unpack_nibbles"}
     assert {row.case.op for row in rows} | elsewhere == set(ops.__all__) - {"PRIMITIVES"}
     assert len({row.name for row in rows}) == len(rows)
 

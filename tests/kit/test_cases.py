@@ -12,7 +12,13 @@ from tests.model_ops.names import MODEL_OPS
 from tests.processes import run_python
 
 # The model ops are many, and so most have smaller cases. So do those that only convert weights.
-WITH_SMALLER_CASES = {*MODEL_OPS, "pack_nibbles", "unpack_nibbles", "search_scales"} - {
+WITH_SMALLER_CASES = {
+    *MODEL_OPS,
+    "pack_nibbles",
+    "unpack_nibbles",
+    "search_scales",
+    "scaled_matmul",
+} - {
     *("cast", "multiply", "reduce_sum"),
     *("logical_not", "logical_and", "logical_or", "logical_xor"),
 }
@@ -49,7 +55,8 @@ def test_every_op_gets_every_kind_of_case(kernel):
     # The kernel's dtype settles `packed` for a dequantizer, and `dtype` where there is no tensor.
     for name in schema.attrs.keys() - {{"y": "packed", None: "dtype"}.get(schema.key)}:
         assert len({repr(case.call.attrs[name]) for case in cases}) > 1, name
-    for name in schema.tensors[schema.required_tensors :]:
+    # It also settles whether x holds codes, which have scales.
+    for name in set(schema.tensors[schema.required_tensors :]) - {"x_scale"}:
         assert {name in case.tensors for case in cases} == {False, True}
 
 

@@ -23,10 +23,10 @@ from .windows import Block, Image, Sliding, read_sides
 TERMS_PER_ELEMENT = 4
 # With fewer rows, a task would spend much of its time on packing the panel.
 _LEAST_TASK_ROWS = 96
-_MOST_TASK_ROWS = 768
+MOST_TASK_ROWS = 768
 _TASKS_PER_THREAD = 2
 _PANEL_SIZE = (PANEL_DEPTH + LANES) * PANEL_WIDTH
-_SUMS_SIZE = (_MOST_TASK_ROWS + LANES) * PANEL_WIDTH
+_SUMS_SIZE = (MOST_TASK_ROWS + LANES) * PANEL_WIDTH
 
 
 def blocked_product(
@@ -44,7 +44,7 @@ def blocked_product(
         rows, columns = columns, rows
         strides = [each[::-1] for each in (strides[1], strides[0], *strides[2:])]
     panels = block_count(columns, PANEL_WIDTH)
-    task_rows = _task_rows(rows, panels * math.prod(result.shape[:-2]))
+    task_rows = task_rows_for(rows, panels * math.prod(result.shape[:-2]))
     still = [0] * len(layouts)
     axes = [
         *[(*batch, 0, 0) for batch in batches],
@@ -66,9 +66,9 @@ def blocked_product(
     return run_nest(body, layouts, axes, parameters, result.size * depth // TERMS_PER_ELEMENT)
 
 
-def _task_rows(rows: int, panels: int) -> int:
+def task_rows_for(rows: int, panels: int) -> int:
     """How many rows a task takes. The cut changes no sum, so it may depend on the threads."""
-    pieces = block_count(rows, _MOST_TASK_ROWS)
+    pieces = block_count(rows, MOST_TASK_ROWS)
     if rows >= 2 * _LEAST_TASK_ROWS:
         wanted = block_count(_TASKS_PER_THREAD * get_num_threads(), panels)
         pieces = max(pieces, min(wanted, rows // _LEAST_TASK_ROWS))

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...ops.formats import (
+from ..registry import Array, DType
+from .formats import (
     E8M0,
     FLOAT_FORMATS,
     HIFLOAT8,
@@ -17,7 +18,6 @@ from ...ops.formats import (
     FloatFormat,
     Specials,
 )
-from ...registry import Array, DType
 
 # HiF8's prefix codes, which follow the sign, and the width of the exponent that each announces.
 _HIFLOAT8_PREFIXES = {"11": 4, "10": 3, "01": 2, "001": 1, "0001": 0}

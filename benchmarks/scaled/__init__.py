@@ -1,0 +1,1 @@
+"""The two halves of `python -m benchmarks.scaled_matmul`."""
