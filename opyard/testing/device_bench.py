@@ -117,6 +117,8 @@ class _Tensor:
         if not isinstance(tensor, Spec):
             room.array[...] = tensor
         shape, dtype = room.array.shape, room.array.dtype
+        # Many drivers give an empty buffer one byte, which a right kernel may copy along.
+        padded = padded and room.array.size > 0
         if layout != CONTIGUOUS:
             self._on_host = room.memory
         else:
