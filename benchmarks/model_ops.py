@@ -4,7 +4,7 @@ import argparse
 import os
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,7 +32,7 @@ class Row(NamedTuple):
     """One call as each library spells it. A `fused` peer gains nothing from torch.compile."""
 
     name: str
-    shapes: list[tuple[int, ...]]
+    shapes: Sequence[tuple[int, ...]]
     ours: Function
     torch: Function
     jax: Function | None = None
