@@ -53,6 +53,7 @@ def bench(folder, *arguments, status=0):
     return run(*command, cwd=ROOT, status=status)
 
 
+@pytest.mark.slow
 def test_a_quick_run_times_us_and_borrows_the_peers(tmp_path):
     name = "logical_not: float32 [2x4]"
     Run(results=[result(SMALL_CALL, 8, 7.0, name, torch=5.0)]).save(tmp_path / "earlier.json")
