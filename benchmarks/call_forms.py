@@ -9,8 +9,7 @@ import numpy as np
 
 import opyard as oy
 from opyard import ops
-
-from .timing import median_seconds
+from opyard.timing import time_calls
 
 _ROUNDS = 5
 _TURN_SECONDS = 0.01
@@ -54,7 +53,9 @@ def _forms() -> list[Form]:
 
 
 def _least_times(*functions: Callable[[], Any]) -> list[float]:
-    rounds = [[median_seconds(each, _TURN_SECONDS) for each in functions] for _ in range(_ROUNDS)]
+    rounds = [
+        [time_calls(each, _TURN_SECONDS).median for each in functions] for _ in range(_ROUNDS)
+    ]
     return [min(times) for times in zip(*rounds, strict=True)]
 
 

@@ -16,10 +16,10 @@ from torch.nn import functional
 
 import opyard as oy
 from opyard import ops
+from opyard.timing import time_calls
 
 from .calls import Array, aligned_copy
 from .contenders import with_jax, with_torch
-from .timing import median_seconds
 
 Function = Callable[..., Any]
 Timed = Callable[[], Any]
@@ -138,7 +138,7 @@ def _seconds(table: dict[str, dict[str, Timed]], options: argparse.Namespace) ->
         time.sleep(_SETTLING_SECONDS)
         for label, calls in table.items():
             if name in calls:
-                taken = median_seconds(calls[name], options.seconds)
+                taken = time_calls(calls[name], options.seconds).median
                 seconds[label][name] = min(seconds[label][name], taken)
     return seconds
 

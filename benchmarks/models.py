@@ -12,8 +12,7 @@ import transformers
 
 import opyard as oy
 import opyard.torch
-
-from .timing import median_seconds
+from opyard.timing import time_calls
 
 # The most that a pass may take, as a multiple of eager PyTorch's time.
 GOALS = {"cpu": 1.3, "sim": 2.0}
@@ -73,7 +72,7 @@ def _seconds(runs: list[Callable[[], Any]], rounds: int, budget: float) -> list[
     for _ in range(rounds):
         for run, times in zip(runs, samples, strict=True):
             time.sleep(_SETTLING_SECONDS)
-            times.append(median_seconds(lambda run=run: run().cpu(), budget))  # type: ignore[misc]
+            times.append(time_calls(lambda run=run: run().cpu(), budget).median)  # type: ignore[misc]
     return list(map(statistics.median, samples))
 
 

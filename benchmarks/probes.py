@@ -10,7 +10,7 @@ import time
 from functools import partial
 from typing import Any
 
-from .timing import median_seconds
+from opyard.timing import time_calls
 
 
 def import_time() -> dict[str, Any]:
@@ -58,7 +58,7 @@ def dispatch() -> dict[str, Any]:
     library.impl("nothing", lambda x: tensor, "CPU")
     ours = partial(nothing, array.copy())
     theirs = partial(torch.ops.benchmark.nothing.default, tensor.clone())
-    rounds = [(median_seconds(ours, 0.03), median_seconds(theirs, 0.03)) for _ in range(7)]
+    rounds = [(time_calls(ours, 0.03).median, time_calls(theirs, 0.03).median) for _ in range(7)]
     return {"ours": min(pair[0] for pair in rounds), "torch": min(pair[1] for pair in rounds)}
 
 

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opyard.timing import time_calls
+
 from . import contenders
 from .agreement import DisagreementError, compare
 from .calls import Call, Stored, flat_outputs
 from .goals import FAR_BEHIND, NO_SUCH_OP, Outcome
-from .timing import median_seconds
 
 _TRIAL_SECONDS = 0.004
 
@@ -45,11 +46,11 @@ def describe(error: Exception) -> str:
 
 def _trial_times(functions: list[Callable[[], Any]]) -> list[float]:
     """Quick spellings are tried again, since one disturbance can cover a whole trial."""
-    times = [median_seconds(function, _TRIAL_SECONDS) for function in functions]
+    times = [time_calls(function, _TRIAL_SECONDS).median for function in functions]
     for _ in range(2 if len(functions) > 1 else 0):
         for index, function in enumerate(functions):
             if times[index] < 10 * _TRIAL_SECONDS:
-                times[index] = min(times[index], median_seconds(function, _TRIAL_SECONDS))
+                times[index] = min(times[index], time_calls(function, _TRIAL_SECONDS).median)
     return times
 
 
@@ -101,7 +102,7 @@ class Session:
 
     def time(self, budget: float) -> float:
         assert self._function is not None
-        return median_seconds(self._function, budget)
+        return time_calls(self._function, budget).median
 
     def _check(self, call: Call, result: Any, expected: Stored | None) -> str:
         if expected is None:

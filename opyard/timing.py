@@ -21,7 +21,7 @@ class Timing:
     samples: int
 
 
-def measure(function: Callable[[], Any], budget: float, *, least_samples: int = 0) -> Timing:
+def time_calls(function: Callable[[], Any], budget: float, *, least_samples: int = 0) -> Timing:
     """Time a call, freeing its result included, over about `budget` seconds.
 
     The first call wakes the threads and fills the caches. It counts only if it is the only one

@@ -22,7 +22,7 @@ from ..registry.call.planning import plan_on
 from ..registry.core.strides import extent
 from ..registry.device.scope import NEUTRAL, current, entered, settings
 from ..testing import Case
-from ..timing import Timing, measure
+from ..timing import Timing, time_calls
 from .values import laid_out
 
 # However slow a kernel is, it runs this often after its warm-up, so that it has a spread.
@@ -50,7 +50,7 @@ def time_case(case: Case, device: Device, kernel: Kernel | None, seconds: float)
             synchronize(device)
 
         run = run_and_wait if device.runtime else lambda: plan(tensors, out)
-        return measure(run, seconds, least_samples=_LEAST_SAMPLES)
+        return time_calls(run, seconds, least_samples=_LEAST_SAMPLES)
 
 
 def _placed(values: Array, layout: Layout, device: Device) -> Any:

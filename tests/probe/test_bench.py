@@ -61,7 +61,7 @@ def test_the_timed_part_waits_for_the_device_and_copies_nothing(chip, monkeypatc
         events.append("kernel")
         return x[index]
 
-    def measure(function, *_, **__):
+    def time_calls(function, *_, **__):
         with monkeypatch.context() as patch:
             patch.setattr(runtime, "copy_in", pytest.fail)
             patch.setattr(runtime, "copy_out", pytest.fail)
@@ -71,7 +71,7 @@ def test_the_timed_part_waits_for_the_device_and_copies_nothing(chip, monkeypatc
         return timing.Timing(1, 1, 1, 1)
 
     monkeypatch.setattr(runtime, "checks_values", False)
-    monkeypatch.setattr("opyard.workloads.running.measure", measure)
+    monkeypatch.setattr("opyard.workloads.running.time_calls", time_calls)
     bench(chip, recorded(), ops="gather", against="numpy")
     assert events[-5:] == ["start", "kernel", "stop", "start", "stop"]
 
