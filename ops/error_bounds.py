@@ -61,11 +61,14 @@ def product_error(
     """The `dot_error` of a formula that adds up products of its tensors' elements."""
     sizes = [None if x is None else np.abs(x) for x in tensors]
     magnitudes = formula(*sizes)
-    error = dot_error(magnitudes, terms, dtype) + np.sqrt(parts) * ulp(magnitudes, dtype)
-    if dtype != BFLOAT16:
-        return np.asarray(error)
+    error = dot_error(magnitudes, terms, dtype)
+    if parts:
+        error = np.asarray(error + np.sqrt(parts) * ulp(magnitudes, dtype))
     # The instructions that multiply bfloat16 read a subnormal number as zero.
-    flushed = [None if x is None else np.where(x < least_normal(dtype), 0, x) for x in sizes]
+    least = least_normal(dtype)
+    if dtype != BFLOAT16 or not any(x is not None and x[x < least].any() for x in sizes):
+        return error
+    flushed = [None if x is None else np.where(x < least, 0, x) for x in sizes]
     return np.asarray(error + (magnitudes - formula(*flushed)))
 
 
