@@ -62,8 +62,9 @@ def _cells(each: Measurement, has_shares: bool) -> list[str]:
     figures = ["not timed", "", "", ""]
     if timing := each.timing:
         spread = (timing.high - timing.low) / 2 / timing.median
-        rate = "{:,.1f} {}".format(*_rate(each, timing.median))
-        figures = [_duration(timing.median), f"±{spread:.0%}", rate, _ratio(each.ratio)]
+        rate, unit = _rate(each, timing.median)
+        figures = [_duration(timing.median), f"±{spread:.0%}", f"{_number(rate)} {unit}"]
+        figures.append(_number(each.ratio))
     shares = [f"{each.count:,}", "" if each.share is None else f"{each.share:.1%}"]
     return [*_names(each), *figures, *(shares if has_shares else []), arguments_of(each.call)]
 
@@ -77,7 +78,7 @@ def _totals(results: Sequence[Measurement]) -> Iterator[list[str]]:
     for names, group in sorted(groups.items(), key=lambda item: -shares[item[0]]):
         ours = sum(each.count * each.timing.median for each in group if each.timing)
         theirs = sum(each.count * each.against.median for each in group if each.against)
-        ratio = _ratio(ours / theirs if all(each.against for each in group) else None)
+        ratio = _number(ours / theirs if all(each.against for each in group) else None)
         count = sum(each.count for each in group)
         yield [*names, _duration(ours), ratio, f"{count:,}", f"{shares[names]:.1%}"]
 
@@ -88,8 +89,10 @@ def _rate(each: Measurement, seconds: float) -> tuple[float, str]:
     return bytes_moved(each.call) / seconds / 1e9, "GB/s"
 
 
-def _ratio(ratio: float | None) -> str:
-    return "" if ratio is None else f"{ratio:,.2f}"
+def _number(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def _duration(seconds: float) -> str:

@@ -33,12 +33,14 @@ _REPEATS = 200
 class Fault:
     """The first wrong call: where in the model it is, what is wrong, and a program to show it.
 
-    `module` is a name from `named_modules`, so it is empty for the model itself.
+    `module` is a name from `named_modules`, so it is empty for the model itself. `part_of` is
+    the op that the model called, if this call was made inside that one.
     """
 
     op: str
     dtype: str
     variant: str | None
+    part_of: str | None
     module: str | None
     phase: str | None
     arguments: str
@@ -53,8 +55,9 @@ class FaultFinder:
     parts of a decomposition are verified as calls of their own.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, device: Device) -> None:
         self.verified_calls = 0
+        self._device, self._outer_op = device, ""
         self._first: tuple[WatchedCall, Kernel, str, dict[str, Array] | None] | None = None
 
     @property
@@ -63,7 +66,10 @@ class FaultFinder:
 
     def __call__(self, watched: WatchedCall) -> Any:
         record, call, selection, plan, tensors, out = watched
-        if selection.fallback or (kernel := selection.kernel) is None:
+        if record.depth == 0 and not self.has_found:
+            self._outer_op = record.op
+        kernel = selection.kernel
+        if kernel is None or selection.fallback or record.device != self._device:
             return plan(tensors, out)
         started, results = False, []
 
@@ -84,7 +90,7 @@ class FaultFinder:
         except Exception:
             if started:
                 raise
-            # Reading a view may itself need a faulty kernel. The call will meet it again, in view.
+            # Reading a view may itself need a faulty kernel. The call then meets it in a trace.
             run_and_wait(tensors, out)
         self.verified_calls += 1
         return results[0]
@@ -126,6 +132,7 @@ class FaultFinder:
             op=record.op,
             dtype=dtype_name(record.dtype),
             variant=record.variant,
+            part_of=self._outer_op if record.depth else None,
             module=record.module,
             phase=record.phase,
             arguments=arguments_of(call),

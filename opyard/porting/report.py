@@ -77,7 +77,8 @@ class ProbeReport:
         if fault := self.fault:
             variant = f" (variant {fault.variant})" if fault.variant else ""
             details = textwrap.indent(f"{fault.op}({fault.arguments})\n{fault.message}", "  ")
-            kernel = f"{fault.op} for {fault.dtype}{variant}"
+            whole = f", as part of {fault.part_of}" if fault.part_of else ""
+            kernel = f"{fault.op} for {fault.dtype}{variant}{whole}"
             yield f"First wrong call: {kernel}{_place(fault)}\n{details}"
             yield f"The program that reproduces it is in {reproducer_at}"
             if fault.reproducer.count("\n") <= _MOST_LINES_SHOWN:

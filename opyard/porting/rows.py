@@ -10,6 +10,8 @@ from ..workloads.entries import arguments_of, call_of
 from ..workloads.workload import distinct
 from .signatures import kernel_stub
 
+_PARTS_NAMED = 3
+
 
 @dataclass(frozen=True)
 class Row:
@@ -96,7 +98,8 @@ def _how(record: CallRecord, parts: Sequence[str]) -> str:
     if record.fallback:
         return record.fallback
     if record.decomposed:
-        return f"in parts ({', '.join(parts)})" if parts else "in parts"
+        named = [*parts[:_PARTS_NAMED], *(["..."] if len(parts) > _PARTS_NAMED else [])]
+        return f"in parts ({', '.join(named)})" if named else "in parts"
     return f"variant {record.variant}" if record.variant else "kernel"
 
 

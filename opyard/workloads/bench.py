@@ -1,7 +1,7 @@
 """Times a device's kernels, at a workload's shapes or at standard ones."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from ..testing.generation import NoCasesError
 from ..testing.trial import find_fault
 from ..timing import Timing
 from .cases import as_taken_by, cases_of
-from .entries import Entry, merged
+from .entries import Entry, identity
 from .running import time_case
 from .standard import standard_calls
 from .workload import Workload
@@ -66,7 +66,7 @@ def bench(
         raise ValueError(f"seconds must be a positive number, not {seconds!r}")
     device, against = as_device(device), as_device(against)
     if workload is None:
-        jobs = list(_standard_jobs(device, ops, dtypes, progress))
+        jobs = _standard_jobs(device, ops, dtypes, progress)
     else:
         jobs = [(entry, None) for entry in workload.on(device) if _is_among(entry, ops, dtypes)]
     groups = []
@@ -90,20 +90,23 @@ def _is_among(entry: Entry, ops: Any, dtypes: Any) -> bool:
 
 def _standard_jobs(
     device: Device, ops: Any, dtypes: Any, progress: Callable[[str], object]
-) -> Iterator[tuple[Entry, Case | None]]:
+) -> list[tuple[Entry, Case | None]]:
     """A kernel that takes no standard call is timed on the largest of the kit's cases."""
-    entries = []
+    jobs: dict[Hashable, tuple[Entry, Case | None]] = {}
     for kernel in chosen_kernels(device, ops, dtypes):
         progress(f"choosing shapes for {kernel.op}")
         calls = [call for call in standard_calls(kernel) if as_taken_by(kernel, call)]
-        entries += [Entry(call, 1) for call in calls]
-        if not calls:
-            try:
-                case = max(cases_for(kernel, layouts=False), key=lambda case: case.size)
-            except NoCasesError as error:
-                raise ValueError(f"can't time {kernel!r} without a workload: {error}") from None
-            yield Entry(case.call, 1), case
-    yield from ((replace(entry, count=1), None) for entry in merged(entries))
+        case = None if calls else _largest_case(kernel)
+        for call in [case.call] if case else calls:
+            jobs[identity(kernel.op, call.inputs.items(), call.attrs)] = Entry(call, 1), case
+    return list(jobs.values())
+
+
+def _largest_case(kernel: Kernel) -> Case:
+    try:
+        return max(cases_for(kernel, layouts=False), key=lambda case: case.size)
+    except NoCasesError as error:
+        raise ValueError(f"can't time {kernel!r} without a workload: {error}") from None
 
 
 def _measured(

@@ -78,7 +78,7 @@ def _probe(
         on_cpu = step.to(torch.device("cpu"))
         expected = on_cpu.results(on_cpu.run())
         del on_cpu
-    finder, actual, complete = porting.FaultFinder(), {}, True
+    finder, actual, complete = porting.FaultFinder(device), {}, True
 
     def watch(watched: WatchedCall) -> Any:
         record = watched.record
