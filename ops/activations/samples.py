@@ -24,6 +24,9 @@ def _scores(dtype: DType, rng: Rng, shape: Shape, kind: str) -> list[Array]:
     x = rows(rng, dtype, shape, kind)
     if kind == "masked":
         x[sometimes(rng, shape, 2)] = -np.inf
+    elif kind == "mostly masked":  # Whole blocks are masked, before and after the rest of a row.
+        middle = shape[-1] // 2
+        x[..., :middle] = x[..., middle + 3 :] = -np.inf
     return [x]
 
 
@@ -32,5 +35,8 @@ for _op in (softmax, log_softmax):
         _op,
         settings={"axis": AXES},
         values={"kind": (*ROW_KINDS, "masked")},
-        large=[{"shape": shape, "axis": axis} for shape in LONG for axis in (-1, 0)],
+        large=[
+            *({"shape": shape, "axis": axis} for shape in LONG for axis in (-1, 0)),
+            *({"shape": (2, n), "axis": -1, "kind": "mostly masked"} for n in (300, 33_001)),
+        ],
     )(_scores)

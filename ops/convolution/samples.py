@@ -31,7 +31,18 @@ _CHOICES: dict[str, Any] = {
             ((0, 2, 5, 5), 2),
         )
     ],
-    "large": [{"shape": (1, 2, 130, 260), "outputs": 2}],
+    "large": [
+        {"shape": (1, 2, 130, 260), "outputs": 2},
+        # Channels that fill whole vectors have paths of their own, for each way to group them.
+        *(
+            {"shape": (2, channels, 6, 6), "outputs": outputs, "grouping": grouping}
+            for channels, outputs in ((4, 16), (64, 64))
+            for grouping in _SETTINGS["grouping"]
+        ),
+        # Wide windows, as in the first layers of models for images and for speech.
+        {"shape": (1, 3, 32, 32), "outputs": 8, "size": (16, 16), "grouping": "none"},
+        {"shape": (1, 4, 1, 140), "outputs": 4, "size": (1, 128), "grouping": "two"},
+    ],
 }
 
 

@@ -70,7 +70,11 @@ def _anything(dtype: DType, rng: Rng, shape: Shape) -> list[Any]:
     concat,
     settings={"axis": AXES, "others": ((1,), (), (0, 17, 0), (2, 1, 3, 1, 2, 1, 1, 4, 1))},
     shapes=[shape for shape in _SHAPES if shape],
-    large=[{"shape": shape, "axis": -1} for shape in _LARGE],
+    large=[
+        *({"shape": shape, "axis": -1} for shape in _LARGE),
+        # A launch has room for only so many arguments.
+        {"shape": (2, 3), "axis": -1, "others": (1, 2) * 130},
+    ],
 )
 def _pieces(dtype: DType, rng: Rng, shape: Shape, axis: int, others: Shape) -> list[Any]:
     axis = as_axis("axis", axis, shape)

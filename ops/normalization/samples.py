@@ -16,7 +16,12 @@ _SETTINGS: dict[str, Any] = {
 }
 _WITH_BIAS = {**_SETTINGS, "biased": (True, False)}
 _KINDS = {"kind": ROW_KINDS}
-_LONG = ((2, 70_001), (345, 768))
+_LONG = (
+    {"shape": (2, 70_001)},
+    {"shape": (345, 768)},
+    # BERT's epsilon is zero in float16, and is all that keeps a row of padding from 0 / 0.
+    {"shape": (3, 768), "kind": "zeros", "epsilon": 1e-12},
+)
 
 
 def _vectors(rng: Rng, dtype: DType, length: int, *present: bool) -> list[Array | None]:

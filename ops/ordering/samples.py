@@ -26,7 +26,11 @@ for _op, _flag in ((argmax, "keepdims"), (argmin, "keepdims"), (argsort, "descen
     topk,
     settings={"axis": AXES, "largest": (True, False), "most": (3, 1, 50, 0)},
     values=_KINDS,
-    large=_LONG,
+    # Kernels change their method as k grows.
+    large=[
+        *_LONG,
+        *({"shape": (2, 4099), "axis": -1, "kind": "distinct", "most": k} for k in (300, 4099)),
+    ],
 )
 def _tops(dtype: DType, rng: Rng, shape: Shape, kind: str, axis: int, most: int) -> list[Any]:
     length = shape[as_axis("axis", axis, shape)]

@@ -18,7 +18,7 @@ from . import max_pool2d
     },
     values={"kind": RANK_KINDS},
     shapes=((2, 3, 9, 19), (5, 35, 6), (4, 131), (1, 33, 4, 5), (1, 1), (0, 2, 5, 5)),
-    large=((1, 260, 270),),
+    large=({"shape": (1, 260, 270)}, {"shape": (2, 19, 20), "kernel_size": 17}),
 )
 def _images(dtype: DType, rng: Rng, shape: Shape, kind: str) -> list[Array]:
     return [rankings(rng, dtype, shape, kind)]

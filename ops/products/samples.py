@@ -39,6 +39,9 @@ def _pairs(*pairs: tuple[Shape, Shape]) -> list[dict[str, Shape]]:
         ((33, 5), (5, 1)),
         ((5, 1), (1, 7)),
         ((3, 1, 4, 9), (2, 9, 5)),
+        ((1, 4, 9), (3, 9, 5)),
+        ((3, 4, 9), (1, 9, 5)),
+        ((2, 1, 2, 4, 9), (1, 3, 2, 9, 5)),
         ((2, 3, 7), (7, 18)),
         ((6, 6), (3, 6, 6)),
         ((35,), (2, 35, 9)),
@@ -97,9 +100,14 @@ def _heads(*cases: tuple[Shape, int, int, int]) -> list[dict[str, Any]]:
     return [dict(zip(names, case, strict=True)) for case in cases]
 
 
+_LONG_HEADS = _heads(((1, 2, 260, 8), 1, 270, 8), ((1, 1, 16), 1, 4500, 16))
+
+
 def _mask(rng: Rng, dtype: DType, scores: Shape, masking: str) -> Array | None:
     if masking == "none":
         return None
+    if masking == "window":  # Whole blocks of keys are hidden, before any that is seen.
+        return np.broadcast_to(np.arange(scores[-1]) >= scores[-1] * 0.95, scores[-2:]).copy()
     shape = {"padding": (*scores[:-3], 1, 1, scores[-1]), "shared": scores[-2:]}.get(
         masking, scores
     )
@@ -131,7 +139,10 @@ def _mask(rng: Rng, dtype: DType, scores: Shape, masking: str) -> Array | None:
         ((2, 3, 4), 2, 0, 4),
         ((0, 2, 3, 4), 2, 5, 4),
     ),
-    large=_heads(((1, 2, 260, 8), 1, 270, 8), ((1, 1, 16), 1, 4500, 16)),
+    large=[
+        *_LONG_HEADS,
+        *({**each, "masking": "window", "causal": False} for each in _LONG_HEADS),
+    ],
 )
 def _attention(
     dtype: DType,

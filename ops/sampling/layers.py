@@ -22,7 +22,7 @@ def normal(rng: Rng, dtype: DType, shape: Shape, scale: float = 1, mean: float =
 
 
 def rows(rng: Rng, dtype: DType, shape: Shape, kind: str) -> Array:
-    """Floats of one of `ROW_KINDS`.
+    """Floats of one of `ROW_KINDS`, or "zeros".
 
     "offset" ones lie far from zero, where a variance taken in one pass fails. Beside "small" ones
     an epsilon matters, and the squares of "large" ones overflow float16.
@@ -33,6 +33,7 @@ def rows(rng: Rng, dtype: DType, shape: Shape, kind: str) -> Array:
         "small": (2e-3, 0),
         "large": (300, 0),
         "equal": (0, 0.7),
+        "zeros": (0, 0),
     }.get(kind, (2, 0))
     x = normal(rng, dtype, shape, scale, mean)
     if kind in ("nan", "inf") and x.size:

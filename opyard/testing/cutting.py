@@ -72,6 +72,10 @@ def _following(other: Array, length: int, from_end: int, kept: range) -> Iterato
     if aligned >= 0 and other.shape[aligned] == length:
         yield _cut(other, aligned, kept.start, len(kept))
     yield other
+    # The inner axis of a matrix product has another place in each side.
+    for axis in range(other.ndim):
+        if axis != aligned and other.shape[axis] == length:
+            yield _cut(other, axis, kept.start, len(kept))
     if other.ndim == 1 and other.dtype.kind in "iu":
         # It may divide the axis into groups, by their ends or by their lengths.
         ends = other.astype(np.int64)

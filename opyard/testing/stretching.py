@@ -32,12 +32,22 @@ _PAST_HUGE = HUGE_CASE + (1 << 16)
 
 
 def with_long_axes(kernel: Kernel, case: Case) -> Iterator[Case]:
-    """The case with a high rank, and then with each axis in turn made long."""
-    small = case
+    """The case with a high rank, and then with each axis in turn made long.
+
+    The other axes are short, and then of length 1, for which kernels have paths of their own.
+    """
     # A user's op may accept shapes that it is not meant for, and then only its samples say so.
-    if kernel.full_op_name.startswith(BUILT_IN_PREFIX) or not samplers_of(kernel.op):
-        small = _cut_short(kernel, case)
-        yield from _with_high_rank(kernel, small, case)
+    if samplers_of(kernel.op) and not kernel.full_op_name.startswith(BUILT_IN_PREFIX):
+        yield from _with_each_axis_long(kernel, case)
+        return
+    small = _cut_short(kernel, case, _SHORT_AXIS)
+    yield from _with_high_rank(kernel, small, case)
+    yield from _with_each_axis_long(kernel, small)
+    if (thin := _cut_short(kernel, small, 1)) is not small:
+        yield from _with_each_axis_long(kernel, thin)
+
+
+def _with_each_axis_long(kernel: Kernel, small: Case) -> Iterator[Case]:
     done: list[Recipe] = []
     for name, x in small.tensors.items():
         for axis in range(x.ndim):
@@ -66,11 +76,11 @@ def huge_case(kernel: Kernel, case: Case) -> Case | None:
     return None
 
 
-def _cut_short(kernel: Kernel, case: Case) -> Case:
+def _cut_short(kernel: Kernel, case: Case, length: int) -> Case:
     for name in case.tensors:
         for axis in range(case.tensors[name].ndim):
-            if case.tensors[name].shape[axis] > _SHORT_AXIS:
-                guesses = cuts(case, name, axis, range(_SHORT_AXIS))
+            if case.tensors[name].shape[axis] > length:
+                guesses = cuts(case, name, axis, range(length))
                 case = next((each for each in guesses if not each.objection(kernel)), case)
     return case
 
