@@ -70,11 +70,12 @@ def on_device(value: Any) -> bool:
 
 @dataclass(frozen=True)
 class Window:
-    """Where a tensor's elements are in its storage. Strides and the offset count bytes."""
+    """Where a tensor's elements are in its storage. The strides and both ends count bytes."""
 
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     offset: int
+    end: int
     dtype: np.dtype[Any]
     # Whether the elements are the storage's first bytes, in C order.
     leading: bool
@@ -83,7 +84,7 @@ class Window:
         """The elements as an opyard array, given the array of the storage."""
         if self.leading and array.shape == self.shape and array.dtype is self.dtype:
             return array
-        if type(array) is np.ndarray:  # This takes a fifth of the time, and checks the bounds too.
+        if type(array) is np.ndarray and array.nbytes >= self.end:  # This is the quicker way.
             return np.ndarray(self.shape, self.dtype, array, self.offset, self.strides)
         return oy.as_strided(array, self.shape, self.strides, self.offset, self.dtype)
 
@@ -93,7 +94,8 @@ def window_of(tensor: torch.Tensor) -> Window:
     strides = dense_strides(shape) if contiguous else tensor.stride()
     offset = tensor.storage_offset() * itemsize if tensor.numel() else 0
     in_bytes = tuple(stride * itemsize for stride in strides)
-    return Window(shape, in_bytes, offset, numpy_dtype(tensor.dtype), contiguous and not offset)
+    end = offset + extent(shape, strides) * itemsize
+    return Window(shape, in_bytes, offset, end, numpy_dtype(tensor.dtype), contiguous and not offset)
 
 
 def array_of(tensor: torch.Tensor) -> Any:
