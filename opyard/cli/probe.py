@@ -19,7 +19,7 @@ from .status import status_line
 def run(options: Namespace) -> int:
     device = as_device(options.device) if options.device else current_device()
     if not (find_spec("torch") and find_spec("transformers")):
-        raise ValueError("it needs PyTorch and transformers: pip install 'opyard[probe]'")
+        raise ValueError("it needs PyTorch and transformers: install opyard's extra 'probe'")
     _check_outputs(options)
     checkpoint = open_checkpoint(options.model)
     _check_outputs(options, checkpoint)

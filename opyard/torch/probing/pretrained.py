@@ -36,7 +36,7 @@ def _load_model(checkpoint: Checkpoint, dtype: torch.dtype) -> Any:
     """The model, as one of the classes that transformers itself has."""
     import transformers
 
-    settings = _without_code(checkpoint.config)
+    settings = without_code(checkpoint.config)
     if settings.get("quantization_config"):
         raise ValueError(
             "the model is quantized; first restore it with: opyard convert --format bfloat16"
@@ -57,11 +57,12 @@ def _load_model(checkpoint: Checkpoint, dtype: torch.dtype) -> Any:
     )
 
 
-def _without_code(settings: Any) -> Any:
+def without_code(settings: Any) -> Any:
+    """A config without the keys that would make transformers load code."""
     if not isinstance(settings, dict):
         return settings
     kept = [key for key in settings if not key.lstrip("_").startswith(_NAMING_CODE)]
-    return {key: _without_code(settings[key]) for key in kept}
+    return {key: without_code(settings[key]) for key in kept}
 
 
 def _class_of(config: Any) -> Any:
