@@ -21,9 +21,12 @@ declare_view_ops(read="opyard::strided_copy", write="opyard::strided_update")
 
 if TYPE_CHECKING:
     from .exports import *  # noqa: F403
+    from .primitives import PRIMITIVES as PRIMITIVES
 else:
 
     def __getattr__(name: str) -> object:
+        if name == "PRIMITIVES":  # It is no op, and `__all__` lists only those.
+            return import_module(".primitives", __name__).PRIMITIVES
         names = getattr(_exports(), "__all__", ())
         if name != "__all__" and name not in names:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -32,4 +35,4 @@ else:
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_exports().__all__})
+        return sorted({*globals(), "PRIMITIVES", *_exports().__all__})

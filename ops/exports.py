@@ -71,7 +71,6 @@ from .nvfp4 import nvfp4_dequant, nvfp4_quant
 from .optimizers import adamw
 from .ordering import argmax, argmin, argsort, topk
 from .pooling import max_pool2d
-from .primitives import PRIMITIVES
 from .products import linear, matmul
 from .products.attention import attention
 from .reductions import abs_max, cumsum, reduce_max, reduce_min, reduce_sum
@@ -81,7 +80,6 @@ from .scaled import scaled_matmul
 from .weights import pack_nibbles, search_scales, unpack_nibbles
 
 __all__ = [
-    "PRIMITIVES",
     "abs",
     "abs_max",
     "adamw",

@@ -19,7 +19,7 @@ def test_every_op_has_a_row_and_names_are_unique():
     rows = all_rows()
     # These are timed in whole models, in whole conversions, or by a benchmark of their own.
     elsewhere = {*MODEL_OPS, "search_scales", "scaled_matmul", "pack_nibbles", "unpack_nibbles"}
-    assert {row.case.op for row in rows} | elsewhere == set(ops.__all__) - {"PRIMITIVES"}
+    assert {row.case.op for row in rows} | elsewhere == set(ops.__all__)
     assert len({row.name for row in rows}) == len(rows)
 
 

@@ -12,7 +12,7 @@ def round_trip(value):
     return pickle.loads(pickle.dumps(value))
 
 
-@pytest.mark.parametrize("name", [name for name in ops.__all__ if name != "PRIMITIVES"])
+@pytest.mark.parametrize("name", ops.__all__)
 def test_an_op_pickles_as_its_name(name):
     assert round_trip(getattr(ops, name)) is getattr(ops, name)
 

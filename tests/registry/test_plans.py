@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import opyard as oy
-from opyard.registry.core.cache import MOST_PLANS
+from opyard.registry.core.cache import MOST_PLANS, drop_plans
 
 
 @pytest.fixture
@@ -88,3 +88,11 @@ def test_a_staged_kernel_is_prepared_once_for_each_layout(leaky, x):
         assert leaky(x, slope=2.0).tolist() == [-4, -2, 0, 2]
         assert leaky(x[::-1], slope=2.0).tolist() == [2, 0, -2, -4]
     assert prepared == [((4,), 2.0), ((-4,), 2.0)]
+
+
+def test_clipping_1025_shapes_again_plans_nothing(monkeypatch):
+    gradients = [np.ones(size, np.float32) for size in range(1, 1026)]
+    drop_plans()
+    first = oy.ops.clip_by_global_norm(gradients, 1.0, device="numpy")
+    monkeypatch.setattr("opyard.registry.call.planning.infer", None)
+    assert oy.ops.clip_by_global_norm(gradients, 1.0, device="numpy").norm == first.norm
