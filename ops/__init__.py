@@ -4,15 +4,25 @@ Each family is a folder, with its conformance cases in `samples.py`. The ops are
 first one is used, so that the time of `import opyard` does not depend on how many there are.
 """
 
+import sys
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ..registry import declare_ops, declare_view_ops, default_float_mode, delaying_forks
+from ..registry import (
+    declare_ops,
+    declare_view_ops,
+    default_float_mode,
+    delaying_forks,
+    delaying_signals,
+)
 
 
 def _exports() -> ModuleType:
-    with delaying_forks(), default_float_mode():
+    module = sys.modules.get(f"{__name__}.exports")
+    if module and hasattr(module, "__all__"):  # That is defined last, so every op has been.
+        return module
+    with delaying_signals(), delaying_forks(), default_float_mode():
         return import_module(".exports", __name__)
 
 

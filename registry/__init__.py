@@ -26,6 +26,7 @@ from .core.errors import (
 from .core.exits import cancel_wait_at_exit, wait_at_exit
 from .core.float_mode import default_float_mode
 from .core.forks import delaying_forks
+from .core.signals import delaying_signals
 from .core.spec import Array, Layout, Spec
 from .device.arrays import DeviceArray
 from .device.devices import Device, as_device, devices, failed_backends
@@ -120,6 +121,7 @@ __all__ = [
     "default_stream",
     "define_op",
     "delaying_forks",
+    "delaying_signals",
     "devices",
     "dispatch",
     "dtype_name",

@@ -115,7 +115,8 @@ def check_arguments(
     names = schema.tensor_names(len(given))
     named = _by_name(schema, names, given, attrs)
     values = dict(zip(named, present, strict=True))
-    literals, untyped, converters, resident, abstract = [], [], [], False, False
+    converters: list[tuple[int, Callable[[Any], Any]]] = []
+    literals, untyped, resident, abstract = [], [], False, False
     try:
         for position, (name, x) in enumerate(values.items()):
             if type(x) is DeviceArray:

@@ -50,8 +50,9 @@ def describe_attribute(value: Any) -> Any:
     parts = _parts_of(value)
     if parts is None:
         return _MAY_CHANGE
-    compares_by_identity = kind.__eq__ is object.__eq__
-    return value if compares_by_identity else kind, *map(describe_attribute, parts)
+    # A record that compares by identity must be told from another with the same fields.
+    is_unique = not getattr(getattr(value, "__dataclass_params__", None), "eq", True)
+    return value if is_unique else kind, *map(describe_attribute, parts)
 
 
 def _parts_of(value: Any) -> list[Any] | None:

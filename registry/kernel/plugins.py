@@ -9,6 +9,7 @@ from typing import Any
 from ..core.errors import DeviceError, RegistrationError, nearest
 from ..core.float_mode import default_float_mode
 from ..core.forks import delaying_forks
+from ..core.signals import delaying_signals
 from .backend import (
     INTERFACE,
     NAME_PATTERN,
@@ -47,7 +48,7 @@ def declare_host(name: str, backends: tuple[str, ...]) -> None:
 
 def declare_backend(name: str, load: Callable[[], Any]) -> None:
     """Promise a back end that `load` will give, as an entry point does."""
-    _built_in[name] = load
+    _built_in[name] = delaying_signals()(load)
 
 
 def backend_names() -> list[str]:

@@ -63,7 +63,7 @@ def literal_converter(name: str, dtype: DType) -> Callable[[Any], Array]:
         if value is number:
             return array
         if type(value) is np.ndarray:
-            numbers = value.ravel().tolist() if value.size <= _FEW else [None]
+            numbers: list[Any] = value.ravel().tolist() if value.size <= _FEW else [None]
         else:
             numbers = [value]
         for each in numbers:

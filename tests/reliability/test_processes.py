@@ -168,3 +168,30 @@ def test_ops_work_in_an_exit_handler():
     atexit.register(lambda: print(is_right("numba"), is_right("sim:0")))
     """
     assert run_python(source).stdout == "True True\n"
+
+
+@pytest.mark.parametrize("function", ["register_error_bound", "Backend.kernel"])
+def test_ctrl_c_while_the_built_in_modules_load_does_no_lasting_harm(function):
+    program = f"""
+        import itertools, signal, sys
+
+        calls = itertools.count(1)
+
+        def interrupt(frame, event, _):
+            is_wanted = event == "call" and frame.f_code.co_qualname == "{function}"
+            if is_wanted and next(calls) == 5:
+                sys.setprofile(None)
+                signal.raise_signal(signal.SIGINT)
+
+        def work():
+            return ops.relu([-1.0, 2.0], device="numpy").tolist()
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        sys.setprofile(interrupt)
+        try:
+            work()
+        except KeyboardInterrupt:
+            print("interrupted", work())
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    """
+    assert run_python(program).stdout.strip() == "interrupted [0.0, 2.0]"
