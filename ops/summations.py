@@ -77,4 +77,6 @@ def _layer_norm(x: Array, weight: Array | None, bias: Any, *, epsilon: float) ->
     last = (x.ndim - 1,)
     mean, variance = mean_and_variance(as_float64(x), last)
     sizes = (mean_of(_sizes(x), last) + np.abs(as_float64(x) - mean)) / np.sqrt(variance + epsilon)
-    return x.shape[-1], sizes if weight is None else sizes * _sizes(weight)
+    scaled = sizes if weight is None else sizes * _sizes(weight)
+    # These are not the terms that are added, so their size must not excuse an overflow.
+    return x.shape[-1], np.minimum(scaled, np.finfo(np.float16).max)

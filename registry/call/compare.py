@@ -22,6 +22,7 @@ from .habits import flushed, is_ieee_float, results_when_flushing, summing_error
 from .mismatches import Mismatch, mismatch_at, same_bits, wrong_places
 
 EXACT = Numerics()
+_LEADING_BITS = 5
 _ULPS_TRIED = (1, 2, 4, 8, 16, 64, 256)
 
 
@@ -106,8 +107,10 @@ class Judge:
         if self._sums:
             narrow = [self._call.dtype] if is_ieee_float(self._call.dtype) else []
             changes += [{"accumulator": dtype} for dtype in ("float32", *narrow)]
-        else:
-            changes += [{"ulps": n} for n in _ULPS_TRIED if n > (declared.ulps or 0)]
+        elif is_ieee_float(dtype := self.expected[0].dtype):
+            # An approximation keeps at least the leading bits of its result.
+            most = 2 ** (ml_dtypes.finfo(dtype).nmant - _LEADING_BITS)
+            changes += [{"ulps": n} for n in _ULPS_TRIED if (declared.ulps or 0) < n <= most]
         flushing = replace(declared, flushes_subnormals=True)
         yield flushing
         for start in dict.fromkeys([declared, flushing]):

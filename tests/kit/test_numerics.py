@@ -141,3 +141,17 @@ def test_an_expected_failure_excuses_only_the_fault_that_it_names(host):
 def test_a_wrong_declaration_is_refused(habits):
     with pytest.raises((TypeError, ValueError), match=f"^{next(iter(habits))} must be"):
         oy.Numerics(**habits)
+
+
+@pytest.mark.parametrize(
+    ("op", "x", "attrs", "kernel"),
+    [
+        ("negative", np.ones(2, "bfloat16"), {}, np.zeros_like),
+        ("layer_norm", np.ones(2, "float16"), {"epsilon": 1e-12}, lambda x: x * np.nan),
+    ],
+)
+def test_a_plainly_wrong_result_gets_no_hint(host, op, x, attrs, kernel):
+    oy.register_kernel(op, host, x.dtype, lambda x, **given: kernel(x))
+    with oy.use_device(host, verify=True), pytest.raises(oy.VerificationError) as caught:
+        oy.dispatch(op, x, **attrs)
+    assert "numerics" not in str(caught.value).partition("disagrees")[2]
