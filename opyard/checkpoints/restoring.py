@@ -64,7 +64,7 @@ class Restore:
         blocks, size = tile.divided(*self.block), self.block[1]
         if self.group_index:
             blocks, size = Tile(blocks.rows, range(scale.shape[1])), 1
-        step, zero_point = self._steps(scale, blocks), self._zero_points(blocks)
+        step, zero_point = self._steps(scale, blocks), self.zero_points(blocks)
         if self.block[0] > 1 or self.group_index:
             rows = np.arange(tile.rows.start, tile.rows.stop) // self.block[0] - blocks.rows.start
             entries = np.ix_(rows, self._groups(tile, blocks))
@@ -103,7 +103,8 @@ class Restore:
         finite_peak(step, scale.name)
         return step
 
-    def _zero_points(self, blocks: Tile) -> Array | None:
+    def zero_points(self, blocks: Tile) -> Array | None:
+        """The zero points of some blocks, in the dtype of the stored codes."""
         bits = 4 if self.codes == UINT4 else 8
         middle = 1 << (bits - 1) if self.codes in (UINT4, UINT8) else 0
         if not self.zero_point:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ....ops.formats import E2M1, E4M3FN, FLOAT_FORMATS, INT4, UINT4
+from ....ops.formats import E2M1, E4M3FN, FLOAT16, FLOAT_FORMATS, INT4, UINT4
 from ....ops.tables import code_values
 from ....registry import DType
 from ..codegen.control import for_range, if_then
@@ -69,6 +69,18 @@ class Codes:
         """The order of the lanes in half a step."""
         return _NIBBLE_ORDER if self.per_byte == 2 and CPU.has_avx512 else None
 
+    @property
+    def unit(self) -> float:
+        """The power of two by which `weights` is yet to be multiplied."""
+        if self.dtype != E4M3FN or not CPU.converts_float16:
+            return 1
+        return 2.0 ** (FLOAT_FORMATS[FLOAT16].bias - FLOAT_FORMATS[E4M3FN].bias)
+
+    @property
+    def uses_table(self) -> bool:
+        """Whether codes are looked up in a register, so that one product scales a whole step."""
+        return CPU.has_avx512 and self.dtype in _NIBBLE_VALUES and self.sharing == STEP
+
     def each_step(self, length: Value, visit: Callable[[Span], None]) -> None:
         whole = length & -STEP
         with for_range(0, whole, STEP, usual_turns=100) as start:
@@ -80,6 +92,15 @@ class Codes:
     def byte_offset(self, column: Value) -> Value:
         return column >> (self.per_byte - 1)
 
+    def values(self, row: Row, span: Span, *, scaled: bool = True) -> list[Value]:
+        """`weights`, times the unit."""
+        halves = self.weights(row, span, scaled=scaled)
+        return halves if self.unit == 1 else [each * self.unit for each in halves]
+
+    def scales(self, row: Row, span: Span) -> list[Value]:
+        """The scales of both halves of a step."""
+        return self._factors(row.scales, row, span)
+
     def weights(self, row: Row, span: Span, *, scaled: bool = True) -> list[Value]:
         """Both halves of a step in float32. Lanes past the end of the row are zero."""
         source = row.codes.after(self.byte_offset(word(span.start)))
@@ -87,34 +108,30 @@ class Codes:
             stored = Span(0, STEP // self.per_byte, self.byte_offset(span.count))
             bits, source = stored.load(Cursor(source)), scratch(I8, STEP)
             source.store(0, bits)
-        scales = self._factors(row.scales, row, span) if scaled else [None, None]
-        zeros = self._factors(row.zero_points, row, span) if self.has_zero_points else [None, None]
-        if CPU.has_avx512 and self.dtype in _NIBBLE_VALUES and self.sharing > 1:
-            table = constants(_NIBBLE_VALUES[self.dtype], F32)
-            tables = [self._scaled(table, 1, *pair) for pair in zip(zeros, scales, strict=True)]
-            halves = list(map(_look_up, tables, self._nibbles(source)))
+        absent: Sequence[Value | None] = [None, None]
+        scales = self.scales(row, span) if scaled else absent
+        zeros = self._factors(row.zero_points, row, span) if self.has_zero_points else absent
+        if self.uses_table:
+            table = self._scaled(constants(_NIBBLE_VALUES[self.dtype], F32), zeros[0], scales[0])
+            halves = [_look_up(table, each) for each in self._nibbles(source)]
         else:
-            values, unit = self._values(source)
-            triples = zip(values, zeros, scales, strict=True)
-            halves = [self._scaled(each, unit, zero, scale) for each, zero, scale in triples]
+            halves = list(map(self._scaled, self._decoded(source), zeros, scales))
         if span.count is None:
             return halves
         counts = (span.count, span.count - HALF_STEP)
         return [Span(0, HALF_STEP, n).keep(x, 0) for n, x in zip(counts, halves, strict=True)]
 
-    def _factors(self, memory: Memory, row: Row, span: Span) -> Sequence[Value | None]:
+    def _factors(self, memory: Memory, row: Row, span: Span) -> list[Value]:
         first = memory.at(word(span.start) >> row.shift)
         if self.sharing == STEP:
             return [first.load()] * 2
         lanes = HALF_STEP // self.sharing
         return [first.load(half * lanes, lanes) for half in (0, 1)]
 
-    def _scaled(self, values: Value, unit: float, zero: Value | None, scale: Value | None) -> Value:
+    def _scaled(self, values: Value, zero: Value | None, scale: Value | None) -> Value:
         values = values - self.offset if self.offset else values
         values = values if zero is None else values - zero
-        if scale is None:
-            return values if unit == 1 else values * unit
-        return values * (scale if unit == 1 else scale.repeat(values.lanes) * unit)
+        return values if scale is None else values * scale
 
     def _nibbles(self, source: Memory) -> list[Value]:
         """Each code in the lowest bits of a 32-bit lane. The bits above it may be anything."""
@@ -128,15 +145,14 @@ class Codes:
         pairs = [source.view(I64).load(half).repeat(8).view(I32) for half in (0, 1)]
         return [replace(each >> shifts, order=self.order) for each in pairs]
 
-    def _values(self, source: Memory) -> tuple[list[Value], float]:
-        """The halves of a step, and a power of two to multiply them by."""
+    def _decoded(self, source: Memory) -> list[Value]:
         if self.dtype in _NIBBLE_VALUES:
-            return [_decode_nibbles(each, self.dtype) for each in self._nibbles(source)], 1
-        if self.dtype == E4M3FN and CPU.converts_float16:
+            return [_decode_nibbles(each, self.dtype) for each in self._nibbles(source)]
+        if self.unit != 1:
             halves = _e4m3_as_float16(source.load(0, STEP)).split(HALF_STEP)
-            return [each.to(F32) for each in halves], 2.0 ** (15 - FLOAT_FORMATS[E4M3FN].bias)
+            return [each.to(F32) for each in halves]
         parts = [source.load(start, HALF_STEP) for start in (0, HALF_STEP)]
-        return [decode(Stored(bits, self.dtype)) for bits in parts], 1
+        return [decode(Stored(bits, self.dtype)) for bits in parts]
 
 
 def _look_up(table: Value, index: Value) -> Value:
@@ -148,6 +164,8 @@ def _look_up(table: Value, index: Value) -> Value:
 
 
 def _decode_nibbles(codes: Value, dtype: DType) -> Value:
+    if CPU.has_avx512:
+        return _look_up(constants(_NIBBLE_VALUES[dtype], F32), codes)
     if dtype == INT4:
         return (codes << 28).shift_signed(28).to(F32, signed=True)
     if dtype == UINT4:

@@ -50,7 +50,7 @@ class FewRows:
                     lines = [minimum(row + k, rows - 1) * pitch for k in range(self.tile_rows)]
                     totals = self._tile([*map(x.at, lines)], weights, column, frame.x.columns)
                     for k, each in enumerate(totals):
-                        sums.store((row + k) * TASK_ROWS + column, each)
+                        sums.store((row + k) * TASK_ROWS + column, each * self.codes.unit)
                 frame.finish(sums, frame.result, task.counters[0])
 
     @property
@@ -70,8 +70,10 @@ class FewRows:
     def _tile(self, x: list[Memory], weights: Rows, first: Value, depth: Value) -> list[Value]:
         """For each row of x, its products with a few rows of weights."""
         rows = [weights.row(first + k) for k in range(self._tile_weights)]
-        # With one row, two sums take turns, so that no addition waits for the one before.
-        chains = 2 if len(x) == 1 else 1
+        # With one row, it takes fewer products to scale the sum of a step than its weights.
+        scales_sums = len(x) == 1 and self.codes.sharing == STEP and not self.codes.uses_table
+        # Otherwise two sums take turns, so that no addition waits for the one before.
+        chains = 2 if len(x) == 1 and not scales_sums else 1
         places = list(product(range(len(x)), range(len(rows))))
         totals = {
             place: [Variable(constant(0, F32, LANES)) for _ in range(chains)] for place in places
@@ -89,8 +91,13 @@ class FewRows:
                 for line in x
             ]
             for column, row in enumerate(rows):
-                halves = [each.arranged(self.codes.order) for each in self.codes.weights(row, span)]
+                decoded = self.codes.weights(row, span, scaled=not scales_sums)
+                halves = [each.arranged(self.codes.order) for each in decoded]
                 parts = [part for each in halves for part in each.unordered.split(LANES)]
+                if scales_sums:
+                    total, scale = totals[0, column][0], self.codes.scales(row, span)[0]
+                    total.set(multiply_add(_dot(factors[0], parts), scale, total.get()))
+                    continue
                 for (k, part), line in product(enumerate(parts), range(len(x))):
                     total = totals[line, column][k % chains]
                     total.set(multiply_add(factors[line][k], part, total.get()))
@@ -102,6 +109,13 @@ class FewRows:
 
 def _registers(line: Memory, span: Span) -> list[Value]:
     return [line.load(span.start + k, LANES) for k in range(0, HALF_STEP, LANES)]
+
+
+def _dot(first: list[Value], second: list[Value]) -> Value:
+    total = first[0] * second[0]
+    for pair in zip(first[1:], second[1:], strict=True):
+        total = multiply_add(*pair, total)
+    return total
 
 
 def _lane_sums(vectors: list[Value]) -> Value:

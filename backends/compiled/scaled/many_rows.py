@@ -72,7 +72,7 @@ class ManyRows:
         def store(span: Span) -> None:
             place = Span(start + span.start, STEP, span.count)
             row.codes.after(2 * stride).prefetch(self.codes.byte_offset(word(place.start)))
-            halves = self.codes.weights(row, place, scaled=not self.scales_sums)
+            halves = self.codes.values(row, place, scaled=not self.scales_sums)
             if self.paired:
                 line.view(I16).store(span.start, _upper_halves(halves))
             else:
@@ -134,5 +134,5 @@ class Dequantize:
                 row = rows.row(index)
                 self.codes.each_step(
                     blocks.columns,
-                    lambda span: span.store(line, join(self.codes.weights(row, span))),
+                    lambda span: span.store(line, join(self.codes.values(row, span))),
                 )

@@ -21,6 +21,8 @@ from .rows import TASK_ROWS, Blocks
 _WHOLE_ROW = 62
 # So many multiply-adds of the loop for few rows take as long as copying an element.
 _TERMS_PER_ELEMENT = 8
+# Beyond so many rows, bfloat16 dot products make up for the time that a panel takes to fill.
+_MOST_ROWS_UNPAIRED = 12
 
 
 class Weights(NamedTuple):
@@ -47,13 +49,13 @@ def scaled_product(x: Layout, weights: Weights, bias: Layout | None, result: Lay
     layouts = [x, weights.stored, weights.scales, one, weights.zero_points or one, bias or one]
     layouts, still = [*layouts, result], [0] * (len(layouts) + 1)
     panels, terms = block_count(outputs, TASK_ROWS), result.size * depth
+    is_exact = _is_exact_in_bfloat16(weights)
+    paired = pairs_up(x.dtype, depth) and (is_exact or codes.sharing == STEP)
     body: Body
-    if rows <= MOST_ROWS:
+    if rows <= (_MOST_ROWS_UNPAIRED if paired else MOST_ROWS):
         body = FewRows(codes, block_count(rows, block_count(rows, MOST_TILE_ROWS)))
         rest, axes, work = [_packer(x)], [(panels, *still, TASK_ROWS)], terms // _TERMS_PER_ELEMENT
     else:
-        is_exact = _is_exact_in_bfloat16(weights)
-        paired = pairs_up(x.dtype, depth) and (is_exact or codes.sharing == STEP)
         body, height = ManyRows(codes, paired, paired and not is_exact), task_rows_for(rows, panels)
         rest = [height, packer(FLOAT32, 4, 8), *multiplier(x.dtype, *x.strides, paired)]
         axes = [(block_count(rows, height), *still, height, 0), (panels, *still, 0, TASK_ROWS)]

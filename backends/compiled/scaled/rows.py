@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
-from ..codegen.control import for_range
+from ..codegen.control import Variable, for_range
 from ..codegen.memory import Memory, large_scratch, scratch
-from ..codegen.values import F32, I8, I64, Index, Value, minimum, word
+from ..codegen.values import F32, I8, I64, Index, Value, minimum, where, word
 from ..products.matrices import Matrix, call_routine
 from ..products.panels import PANEL_WIDTH
 from .codes import HALF_STEP, STEP, Codes, Row
@@ -63,8 +63,12 @@ class RowReader:
         blocks, places = self.blocks, scratch(I64, TASK_ROWS)
         count = minimum(blocks.rows - first, TASK_ROWS)
         top = first // blocks.block_rows
+        place, end = Variable(0), Variable((top + 1) * blocks.block_rows - first)
         with for_range(0, count) as row:
-            places.store(row, ((first + row) // blocks.block_rows - top) * self._pitch)
+            places.store(row, place.get())
+            is_last = end.get().equals(row + 1)
+            place.set(place.get() + where(is_last, self._pitch, 0))
+            end.set(end.get() + where(is_last, blocks.block_rows, 0))
         height = (first + count - 1) // blocks.block_rows - top + 1
         own_scales, own_zero_points = self.space, self.space.at(self.share)
         self._convert(scales, blocks.scale_size, blocks.pack_scales, top, height, own_scales)
