@@ -86,6 +86,8 @@ def scaled_matmul(
     groups = _groups(x, group_list)
     _require_weight_shape(x, w, groups, codes_per_element(w.dtype, codes))
     outputs, depth = w.shape[-2], x.shape[-1]
+    if not isinstance(block_size, tuple | list) or len(block_size) != 2:
+        raise ValueError(f"block_size must be (rows, columns), such as (1, 32), not {block_size!r}")
     rows, columns = as_pair("block_size", block_size, 1)
     block = (min(rows, max(outputs, 1)), min(columns, max(depth, 1)))
     _require_scales(w_scale, (*groups, outputs, depth), block, block_size)

@@ -7,4 +7,13 @@ from .loading import QuantizedWeight, read_weights
 from .report import Report
 from .source import Checkpoint, open_checkpoint
 
-__all__ = ["FORMATS", "Checkpoint", "CheckpointError", "QuantizedWeight", "Report", "convert", "open_checkpoint", "read_weights"]
+__all__ = [
+    "FORMATS",
+    "Checkpoint",
+    "CheckpointError",
+    "QuantizedWeight",
+    "Report",
+    "convert",
+    "open_checkpoint",
+    "read_weights",
+]

@@ -10,7 +10,7 @@ from torch import nn
 from opyard.checkpoints import CheckpointError, QuantizedWeight, open_checkpoint, read_weights
 
 from ..memory.dtypes import TO_TORCH, as_tensor
-from ..probing.pretrained import config_of
+from ..probing.pretrained import _without_code
 from .layers import ScaledExperts, ScaledLinear, stacked
 
 Weights = dict[str, Any]
@@ -38,7 +38,10 @@ def load_quantized(model: str | os.PathLike[str], *, dtype: torch.dtype | None =
     if dtype not in (None, *_FLOATS):
         raise TypeError(f"dtype must be torch.float16, bfloat16 or float32, not {dtype!r}")
     checkpoint = open_checkpoint(model)
-    config = config_of({k: v for k, v in checkpoint.config.items() if k != "quantization_config"})
+    settings = {k: v for k, v in checkpoint.config.items() if k != "quantization_config"}
+    if (kind := settings.get("model_type")) not in list(transformers.CONFIG_MAPPING):
+        raise CheckpointError(f"transformers has no model of the type {kind!r}")
+    config = transformers.CONFIG_MAPPING[kind].from_dict(_without_code(settings))
     weights = read_weights(checkpoint)
     if not any(isinstance(each, QuantizedWeight) for each in weights.values()):
         raise CheckpointError(f"{model} is not quantized; first run: opyard convert")
@@ -92,7 +95,10 @@ def _experts(module: Any, name: str, weights: Weights) -> nn.Module | None:
             weights[f"{name}.gate_up_proj"] = np.concatenate([gate, up], 1)
             weights[f"{name}.down_proj"] = down
             return None
-        if any(len({_format_of(each) for each in part}) > 1 or not _format_of(part[0]) for part in parts):
+        if any(
+            len({_format_of(each) for each in part}) > 1 or not _format_of(part[0])
+            for part in parts
+        ):
             raise CheckpointError(f"the experts in {name} are not all quantized alike")
         layers = [ScaledLinear(stacked(part)) for part in parts]
     else:
