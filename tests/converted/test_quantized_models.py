@@ -1,5 +1,6 @@
 """`load_quantized`, beside transformers on the same checkpoint's decoded weights."""
 
+import copy
 import json
 
 import pytest
@@ -65,6 +66,7 @@ def test_a_model_generates_in_its_own_dtype_and_moves_to_a_device(folder):
     model, prompt = load_quantized(converted(folder, "llama", "nvfp4")), TOKENS[:1, :5]
     assert model.dtype == torch.bfloat16
     assert model.generate(prompt, min_new_tokens=3, max_new_tokens=3).shape == (1, 8)
+    model = copy.deepcopy(model)
     wanted, device = model.float()(prompt).logits, opyard.torch.device("sim")
     with oy.use_device(fallback="error"):
         found = model.to(device)(prompt.to(device)).logits.cpu()
@@ -76,7 +78,7 @@ def test_what_cannot_run_is_refused(folder):
     with pytest.raises(CheckpointError, match="is not quantized"):
         load_quantized(folder / "source")
     with pytest.raises(RuntimeError, match="no gradient"):
-        load_quantized(path).requires_grad_(True)(TOKENS)
+        load_quantized(path)(TOKENS).logits.sum().backward()
     config = json.loads((path / "config.json").read_text())
     for change, message in [
         ({"num_hidden_layers": 3}, "lacks model.layers.2"),

@@ -1,7 +1,7 @@
 """Layers that keep their weights quantized. They are for inference."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import torch
@@ -17,6 +17,29 @@ from ..memory.places import place_at
 from ..memory.tensors import array_of, new_tensor, on_device
 
 
+class _Views(NamedTuple):
+    """A layer's buffers as ndarrays, which take longer to make than a small product does."""
+
+    addresses: list[int]
+    arrays: dict[str, Any]
+
+    def __reduce__(self) -> Any:
+        """A copy of the layer makes its own."""
+        return _Views, ([], {})
+
+
+class _WithoutGradient(torch.autograd.Function):
+    """Ties a result to its input, so that a backward pass fails and doesn't skip the layer."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, y: Tensor) -> Tensor:
+        return y.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> NoReturn:
+        raise RuntimeError("Quantized layers are for inference, and have no gradient")
+
+
 class ScaledLinear(nn.Module):
     """`nn.Linear` with a quantized weight, or a stack of such layers.
 
@@ -28,32 +51,44 @@ class ScaledLinear(nn.Module):
         self.out_features, self.in_features = weight.shape[-2:]
         self.bias, self.attrs = bias, weight.attrs
         self.dtypes = {name: array.dtype for name, array in weight.tensors.items()}
+        self._views = _Views([], {})
         for name, array in weight.tensors.items():
             self.register_buffer(name, torch.from_numpy(array.view(f"i{array.itemsize}")))
 
     def forward(self, x: Tensor, counts: Tensor | None = None) -> Tensor:
         """For a stack, `counts` says how many rows of x each layer gets."""
+        y = self._on_device(x, counts) if on_device(x) else self._on_host(x, counts)
         if x.requires_grad and torch.is_grad_enabled():
-            raise RuntimeError("Quantized layers have no gradient: run them under torch.no_grad()")
-        is_on_device = on_device(x)
-        array: Callable[[Tensor], Any] = array_of if is_on_device else as_ndarray
-        tensors = {name: self._array(name, array) for name in self.dtypes}
-        if (bias := self.bias) is not None:
-            tensors["bias"] = array(bias.to(x.dtype))
-        if counts is not None:
-            tensors |= {"group_list": array(counts), "group_list_type": 1}
-        if not is_on_device:
-            return as_tensor(ops.scaled_matmul(array(x), **tensors, **self.attrs), x.dtype)
-        place = place_at(x.device)
-        y = ops.scaled_matmul(array(x), **tensors, **self.attrs, device=place.name)
+            y = _WithoutGradient.apply(x, y)
+        return y
+
+    def _on_host(self, x: Tensor, counts: Tensor | None) -> Tensor:
+        buffers: Any = self._buffers
+        addresses = [each.data_ptr() for each in buffers.values()]
+        if addresses != self._views.addresses:
+            arrays = {name: buffers[name].numpy().view(self.dtypes[name]) for name in buffers}
+            self._views = _Views(addresses, arrays)
+        others = self._others(x, counts, as_ndarray)
+        return as_tensor(ops.scaled_matmul(as_ndarray(x), **self._views.arrays, **others), x.dtype)
+
+    def _on_device(self, x: Tensor, counts: Tensor | None) -> Tensor:
+        place, others = place_at(x.device), self._others(x, counts, array_of)
+        for name, dtype in self.dtypes.items():
+            bits = array_of(self.get_buffer(name))
+            others[name] = oy.as_strided(bits, bits.shape, bits.strides, 0, dtype)
+        y = ops.scaled_matmul(array_of(x), **others, device=place.name)
         return new_tensor(place, y, y.nbytes, y.shape, dense_strides(y.shape), x.dtype)
 
-    def _array(self, name: str, array: Callable[[Tensor], Any]) -> Any:
-        buffer: Any = self._buffers[name]
-        if array is as_ndarray:
-            return buffer.numpy().view(self.dtypes[name])
-        bits = array(buffer)
-        return oy.as_strided(bits, bits.shape, bits.strides, 0, self.dtypes[name])
+    def _others(
+        self, x: Tensor, counts: Tensor | None, array: Callable[[Tensor], Any]
+    ) -> dict[str, Any]:
+        """The op's arguments, but for x and the buffers."""
+        others = dict(self.attrs)
+        if (bias := self.bias) is not None:
+            others["bias"] = array(bias.to(x.dtype))
+        if counts is not None:
+            others |= {"group_list": array(counts), "group_list_type": 1}
+        return others
 
     def extra_repr(self) -> str:
         codes, block = self.attrs["code_dtype"], self.attrs["block_size"]

@@ -57,7 +57,7 @@ def load_quantized(model: str | os.PathLike[str], *, dtype: torch.dtype | None =
     _assign(network, weights)
     if (checkpoint.folder / transformers.utils.GENERATION_CONFIG_NAME).exists():
         network.generation_config = transformers.GenerationConfig.from_pretrained(checkpoint.folder)
-    return network.eval().requires_grad_(False)
+    return network.eval()
 
 
 def _with_model_names(weights: Weights, network: nn.Module) -> Weights:
