@@ -72,6 +72,7 @@ class ScaledLinear(nn.Module):
         return as_tensor(ops.scaled_matmul(as_ndarray(x), **self._views.arrays, **others), x.dtype)
 
     def _on_device(self, x: Tensor, counts: Tensor | None) -> Tensor:
+        self._views = _Views([], {})  # They would keep the host's copy alive.
         place, others = place_at(x.device), self._others(x, counts, array_of)
         for name, dtype in self.dtypes.items():
             bits = array_of(self.get_buffer(name))

@@ -10,7 +10,7 @@ from torch import nn
 from opyard.checkpoints import CheckpointError, QuantizedWeight, open_checkpoint, read_weights
 
 from ..memory.dtypes import TO_TORCH, as_tensor
-from ..probing.pretrained import _without_code
+from ..probing.pretrained import without_code
 from .layers import ScaledExperts, ScaledLinear, stacked
 
 Weights = dict[str, Any]
@@ -41,7 +41,7 @@ def load_quantized(model: str | os.PathLike[str], *, dtype: torch.dtype | None =
     settings = {k: v for k, v in checkpoint.config.items() if k != "quantization_config"}
     if (kind := settings.get("model_type")) not in list(transformers.CONFIG_MAPPING):
         raise CheckpointError(f"transformers has no model of the type {kind!r}")
-    config = transformers.CONFIG_MAPPING[kind].from_dict(_without_code(settings))
+    config = transformers.CONFIG_MAPPING[kind].from_dict(without_code(settings))
     weights = read_weights(checkpoint)
     if not any(isinstance(each, QuantizedWeight) for each in weights.values()):
         raise CheckpointError(f"{model} is not quantized; first run: opyard convert")
