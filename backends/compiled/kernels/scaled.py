@@ -79,7 +79,8 @@ def _with_every_array(run: Run, usual: list[Layout | None], rare: list[Layout]) 
     given = [each for each in (*usual, *rare) if each]
     places = iter(range(len(given)))
     first = [-1 if each is None else next(places) for each in usual]
-    pick = itemgetter(*first, len(given), *reversed(list(places)))
+    order = [*first, len(given), *reversed(list(places))]
+    pick = itemgetter(*order)
 
     def run_in_place(*arrays: Array) -> None:
         run(*pick((*arrays, _ONE)))

@@ -12,9 +12,9 @@ from ..products.blocked import MOST_TASK_ROWS
 from ..products.matrices import Matrix, call_routine
 from ..products.packing import LANES
 from ..products.panels import PANEL_DEPTH, STAGING_SIZE, Multiplier, multiply
-from .codes import HALF_STEP, STEP, Codes
+from .codes import HALF_STEP, STEP, Codes, Row
 from .frame import frame_of
-from .rows import TASK_ROWS, Blocks, Row, Rows, row_reader
+from .rows import TASK_ROWS, Blocks, Rows, row_reader
 
 _PANEL_SIZE = (PANEL_DEPTH + LANES) * TASK_ROWS
 _SUMS_SIZE = (MOST_TASK_ROWS + LANES) * TASK_ROWS
@@ -110,13 +110,13 @@ def _multiply_by_blocks(
     with for_range(0, x.rows, _ROWS_AT_ONCE) as first, for_range(0, x.columns, size) as term:
         left = x.some_rows(first, _ROWS_AT_ONCE).some_columns(term, size)
         multiply(how, left, panel.at((term >> 1) * TASK_ROWS), weights.count, parts, 0, staging)
-        columns = range(0, TASK_ROWS, LANES)
-        factors = [scales.load(term // size * TASK_ROWS + column, LANES) for column in columns]
+        starts = range(0, TASK_ROWS, LANES)
+        factors = [scales.load(term // size * TASK_ROWS + at, LANES) for at in starts]
         with for_range(0, left.rows) as row:
             line, part = sums.at((first + row) * TASK_ROWS), parts.at(row * TASK_ROWS)
-            for column, factor in zip(columns, factors, strict=True):
-                before = where((start + term).differs(0), line.load(column, LANES), 0)
-                line.store(column, multiply_add(part.load(column, LANES), factor, before))
+            for at, factor in zip(starts, factors, strict=True):
+                before = where((start + term).differs(0), line.load(at, LANES), 0)
+                line.store(at, multiply_add(part.load(at, LANES), factor, before))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from ..codegen.launch import Run
 from ..nests.nest import Body, run_nest
 from ..products.blocked import TERMS_PER_ELEMENT, task_rows_for
 from ..products.packing import packer, unpacker
-from ..products.panels import multiplier, pairs_up
+from ..products.panels import PANEL_DEPTH, multiplier, pairs_up
 from .codes import HALF_STEP, STEP, Codes
 from .few_rows import MOST_ROWS, MOST_TILE_ROWS, FewRows
 from .frame import Sides
@@ -57,7 +57,9 @@ def scaled_product(x: Layout, weights: Weights, bias: Layout | None, result: Lay
         rest, axes, work = [_packer(x)], [(panels, *still, TASK_ROWS)], terms // _TERMS_PER_ELEMENT
     else:
         body, height = ManyRows(codes, paired, paired and not is_exact), task_rows_for(rows, panels)
-        rest = [height, packer(FLOAT32, 4, 8), *multiplier(x.dtype, *x.strides, paired)]
+        how = multiplier(x.dtype, x.strides[0], x.dtype.itemsize, paired)
+        # A panel is the transpose of rows of words, whatever those hold.
+        rest = [height, packer(FLOAT32, 4, 4 * PANEL_DEPTH), *how]
         axes = [(block_count(rows, height), *still, height, 0), (panels, *still, 0, TASK_ROWS)]
         work = terms // TERMS_PER_ELEMENT
     return run_nest(body, list(map(_as_bytes, layouts)), axes, [*blocks, *sides, *rest], work)

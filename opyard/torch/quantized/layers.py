@@ -28,7 +28,7 @@ class _Views(NamedTuple):
         return _Views, ([], {})
 
 
-class _WithoutGradient(torch.autograd.Function):
+class _WithoutGradient(torch.autograd.Function):  # type: ignore[misc]
     """Ties a result to its input, so that a backward pass fails and doesn't skip the layer."""
 
     @staticmethod
@@ -40,7 +40,7 @@ class _WithoutGradient(torch.autograd.Function):
         raise RuntimeError("Quantized layers are for inference, and have no gradient")
 
 
-class ScaledLinear(nn.Module):
+class ScaledLinear(nn.Module):  # type: ignore[misc]
     """`nn.Linear` with a quantized weight, or a stack of such layers.
 
     Codes and scales are buffers of integers, so `.to()` moves them but never rounds them.
@@ -96,7 +96,7 @@ class ScaledLinear(nn.Module):
         return f"{self.in_features}, {self.out_features}, codes={codes}, block_size={block}"
 
 
-class ScaledExperts(nn.Module):
+class ScaledExperts(nn.Module):  # type: ignore[misc]
     """The experts of a transformers layer, as grouped products.
 
     `gate` takes the joined results of the `inner` layers, and gives the input of the `outer` one.
