@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from opyard import ops
-from opyard.timing import measure
+from opyard.timing import time_calls
 
 Call = Callable[[], Any]
 
@@ -67,7 +67,7 @@ def _in_turns(calls: dict[str, Call], budget: float) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(_ROUNDS):
         for name, call in calls.items():
-            times[name].append(measure(call, budget, least_samples=1).median)
+            times[name].append(time_calls(call, budget, least_samples=1).median)
             time.sleep(_PAUSE_SECONDS.get(name, 0))
     return {name: statistics.median(each) for name, each in times.items()}
 
