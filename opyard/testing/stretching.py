@@ -106,10 +106,15 @@ def _recipe(kernel: Kernel, case: Case, lead: str, axis: int) -> Recipe | None:
         likely = dict.fromkeys(
             k for k in (x.ndim + from_end, axis, *range(x.ndim)) if 0 <= k < x.ndim
         )
-        alike = [k for k in likely if x.shape[k] == length]
-        options.append(
-            [axis] if name == lead else [*alike, None, *(k for k in likely if k not in alike)]
-        )
+        # Two axes of length 1 need not be related, and the work may grow with their product. So
+        # such an axis takes along only later tensors, and only those that must follow it.
+        alike = [k for k in likely if x.shape[k] == length > 1]
+        if name == lead:
+            options.append([axis])
+        elif length == 1 and len(options) < list(case.tensors).index(lead):
+            options.append([None])
+        else:
+            options.append([*alike, None, *(k for k in likely if k not in alike)])
     for axes in islice(product(*options), _MOST_RECIPES):
         recipe = {name: k for name, k in zip(case.tensors, axes, strict=True) if k is not None}
         if (twice := _repeated(kernel, case, recipe, 2, HUGE_CASE)) and _is_fair(kernel, twice):

@@ -11,6 +11,7 @@ import pytest
 
 import opyard as oy
 from opyard import ops, testing
+from opyard.testing.stretching import with_long_axes
 
 FAULTS = []
 NUMPY = {"device": "numpy"}
@@ -185,6 +186,12 @@ def int8_saturates_at_minus_127(faulty, x, scale, zero_point, *, axis, dtype):
     if faulty and codes.dtype == np.int8:
         codes[codes == -128] = -127
     return codes
+
+
+def test_a_long_axis_never_makes_the_work_quadratic():
+    (kernel,) = oy.kernels("attention", "numpy", "float32")
+    for case in with_long_axes(kernel, next(testing.cases_for(kernel))):
+        assert min(case.tensors[name].shape[-2] for name in ("query", "key")) < 100
 
 
 def check(op, dtype, kernel, faulty):
