@@ -75,7 +75,11 @@ def other_files(checkpoint: Checkpoint) -> tuple[list[Path], list[Path]]:
     copied: list[Path] = []
     foreign: list[Path] = []
     for path in found:
-        if path.is_file() and _matches(path, _COPIED) and not _matches(path, _NOT_COPIED):
+        if not _matches(path, _COPIED) or _matches(path, _NOT_COPIED):
+            continue
+        if not os.path.exists(path):
+            raise CheckpointError(f"{path} is a broken link; restore its file, or remove it")
+        if path.is_file():
             real = path.resolve()
             near = real.is_relative_to(folder) or real.parent in homes or "blobs" in real.parts[-3:]
             (copied if near else foreign).append(path)
@@ -128,8 +132,9 @@ def _download(name: str, check: ConfigCheck) -> Path:
 
 def _file(path: Path) -> Path:
     """Refuse what is absent, and a pipe or a device, whose reading might never end."""
-    if not path.is_file():
-        raise CheckpointError(f"{path} is {'not a plain file' if path.exists() else 'missing'}")
+    with reading(path):
+        if not path.is_file():
+            raise CheckpointError(f"{path} is {'not a plain file' if path.exists() else 'missing'}")
     return path
 
 

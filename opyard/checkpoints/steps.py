@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from .. import Spec, ops
-from .errors import not_finite
+from .errors import CheckpointError, not_finite
 from .formats import FLOATS
 from .tensors import Array, DType, StoredTensor, tiles
 
@@ -63,8 +63,10 @@ class Copy:
         source, target = flat(self.source), flat(targets[self.source.name])
         for tile in tiles(source.shape):
             values = source.read(tile)
-            result = values if values.dtype == self.dtype else ops.cast(values, dtype=self.dtype)
             if self.dtype in (*FLOATS, np.float64):
-                finite_peak(result, source.name)
+                finite_peak(values, source.name)
+            result = values if values.dtype == self.dtype else ops.cast(values, dtype=self.dtype)
+            if result is not values and np.isinf(float(ops.abs_max(result))):
+                raise CheckpointError(f"the tensor {source.name} is too large for {self.dtype}")
             target.write(tile, result)
             yield Tally(values.nbytes)

@@ -71,6 +71,7 @@ DAMAGE = {
     "an index that goes up": (point_index("../a.safetensors"), "points outside its folder"),
     "an absolute index": (point_index("/a.safetensors"), "points outside its folder"),
     "an index of pickles": (point_index("a.bin"), "not a .safetensors file"),
+    "a name too long for a file": (point_index("a" * 300 + ".safetensors"), "a{300}"),
     "a wrong shard": (point_index("model-0.safetensors"), "the index puts it in model-0"),
     "an unlisted tensor": (point_index(None), f"holds {NORM}, but the index does not list"),
     "a missing tensor": (point_index(SHARD, "extra"), "lacks extra"),
@@ -104,6 +105,20 @@ def test_nan_or_infinity_stops_the_run_and_names_the_tensor(tmp_path, out, forma
     with pytest.raises(CheckpointError, match=f"the tensor {name} holds NaN or infinity"):
         convert(source, out, format)
     assert list(tmp_path.iterdir()) == [source]
+
+
+def test_a_finite_value_past_bfloat16_is_not_called_infinite(tmp_path, out):
+    tensors = llama(np.float32)
+    tensors[NORM][0] = 3.4e38
+    with pytest.raises(CheckpointError, match=f"{NORM} is too large for bfloat16"):
+        convert(save(tmp_path / "source", tensors), out, "bfloat16")
+
+
+def test_a_tokenizer_whose_link_is_broken_is_not_dropped_in_silence(source, out):
+    (source / "tokenizer.json").symlink_to(source / "gone")
+    with pytest.raises(CheckpointError, match=r"tokenizer\.json is a broken link"):
+        convert(source, out, "int8")
+    assert list(out.parent.iterdir()) == [source]
 
 
 def test_a_source_that_shrinks_during_the_run_is_noticed(source, out):
