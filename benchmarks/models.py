@@ -46,12 +46,12 @@ def _encoder_passes(model: Any, device: Any) -> Passes:
 
 
 def _image_passes(model: Any, device: Any) -> Passes:
-    image = torch.linspace(-2, 2, 3 * 224 * 224).sin().view(1, 3, 224, 224).to(device)
+    image = torch.linspace(-2, 2, 3 * 224 * 224).sin().view(1, 3, 224, 224).to(device, model.dtype)
     yield "one image", lambda: model(image).logits
 
 
 def _speech_passes(model: Any, device: Any) -> Passes:
-    features = torch.linspace(-50, 50, 80 * 3000).sin().view(1, 80, 3000).to(device)
+    features = torch.linspace(-50, 50, 80 * 3000).sin().view(1, 80, 3000).to(device, model.dtype)
     prompt = _ids(device, 4)
     yield "30 s of sound", lambda: model(features, decoder_input_ids=prompt).logits
 
@@ -78,7 +78,9 @@ def _seconds(runs: list[Callable[[], Any]], rounds: int, budget: float) -> list[
 
 def _report(name: str, options: argparse.Namespace) -> None:
     kind, passes = MODELS[name]
-    model = getattr(transformers, kind).from_pretrained(name, dtype=options.dtype)
+    model = getattr(transformers, kind).from_pretrained(
+        name, dtype=options.dtype, use_kernels=False
+    )
     devices = ["cpu", *map(opyard.torch.device, options.device)]
     every = [passes(copy.deepcopy(model).to(device), device) for device in devices]
     for cases in zip(*every, strict=True):

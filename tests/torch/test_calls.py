@@ -85,6 +85,12 @@ def test_results_have_the_cpus_strides(device, function):
         lambda x: F.layer_norm(x, (3,)),
         lambda x: F.conv2d(x[None], x[None]).view(5),
         lambda x: x.new_empty(-1),
+        lambda x: x.half().masked_fill(x > 0, -1e9),
+        lambda x: x.half().index_fill(0, x[0, 0, :1].long() + 3, -1e9),
+        lambda x: x.half().scatter(0, torch.zeros_like(x).long(), -1e9),
+        lambda x: F.threshold(x.half(), 0, -1e9),
+        lambda x: F.pad(x.half(), (1, 1), value=-1e9),
+        lambda x: torch.full_like(x.half(), -1e9),
     ],
 )
 def test_wrong_calls_raise_the_cpus_error(device, function):
@@ -179,6 +185,7 @@ def test_a_number_is_uploaded_once(sim):
     ("name", "function"),
     [
         ("linear", lambda x: F.linear(x, x[0], x[0, 0, :3])),
+        ("linear", lambda x: F.linear(x, x[0].detach().requires_grad_())),
         ("softmax", lambda x: x.softmax(-1)),
         ("layer_norm", lambda x: F.layer_norm(x, (4,))),
         ("rms_norm", lambda x: F.rms_norm(x, (4,))),

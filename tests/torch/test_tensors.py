@@ -208,3 +208,11 @@ def test_rotary_embeddings_in_complex_numbers(device):
         return turned, torch.autograd.grad(turned.sin().sum(), x)
 
     assert_as_on_cpu(device, gradient, torch.arange(12.0).view(2, 3, 2), torch.arange(3.0))
+
+
+def test_a_full_device_raises_pytorchs_error_too(sim):
+    row = torch.ones(2**20, device=sim)
+    for too_large in (lambda: torch.ones(2**40, device=sim), lambda: row + row[:, None]):
+        with pytest.raises(torch.OutOfMemoryError, match=r" out of memory\.") as raised:
+            too_large()
+        assert isinstance(raised.value, oy.OutOfMemoryError)

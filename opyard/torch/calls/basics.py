@@ -9,6 +9,7 @@ from torch import Tensor
 
 import opyard as oy
 
+from ..memory.errors import allocating
 from ..memory.layouts import dense_strides, extent, format_strides, repeats_elements
 from ..memory.places import place_at
 from ..memory.tensors import allocate, on_device, replace_array
@@ -94,6 +95,7 @@ def set_storage(
     return _set_storage(x, storage, offset, size, stride)
 
 
+@allocating()
 def resize_storage(storage: torch.UntypedStorage, nbytes: int) -> None:
     """Give a storage, and so all of its views, another size. The bytes that fit are kept."""
     if is_recording(storage.device):

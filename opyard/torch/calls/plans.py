@@ -8,6 +8,7 @@ import torch
 
 import opyard as oy
 
+from ..memory.errors import for_torch
 from ..memory.places import DEVICE_TYPE, Place
 from ..memory.tensors import new_tensor, on_device
 from ..private import Overload, plain_dispatch
@@ -109,8 +110,10 @@ def _replaying(op: Overload, place: Place, here: Recording, inputs: Tensors, res
                 action(arrays)
         except WrongCall:
             pass
-        except BaseException:
-            arrays.clear()  # the traceback would keep the temporaries allocated
+        except BaseException as error:
+            arrays.clear()  # The traceback would keep the temporaries allocated.
+            if isinstance(error, oy.OutOfMemoryError):
+                raise for_torch(error) from None
             raise
         else:
             for slot in replaced_inputs:

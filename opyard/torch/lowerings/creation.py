@@ -25,7 +25,7 @@ def fill(x: Tensor, value: Any) -> Tensor:
     if not is_number(value):
         target.copy_(value.clone())
         return x
-    number = checked_number(number_of(value), x.dtype)
+    number = checked_number(number_of(value), x.dtype, x.numel())
     if x.dtype in COMPUTED:
         out = target.permute(storage_order(target))
         dtype = numpy_dtype(x.dtype)

@@ -12,7 +12,7 @@ from opyard import ops
 
 from .checks import decline_if, require, require_floats
 from .elementwise import binary
-from .operands import float_type, operand, pointwise, working_type
+from .operands import checked_number, float_type, operand, pointwise, widened, working_type
 from .table import lowers
 
 
@@ -126,3 +126,15 @@ def _ignoring_nan(op: Any, x: Tensor, y: Tensor) -> Tensor:
 
 lowers("fmax")(partial(_ignoring_nan, ops.maximum))
 lowers("fmin")(partial(_ignoring_nan, ops.minimum))
+
+
+@lowers("threshold")
+def threshold(x: Tensor, limit: Any, value: Any) -> Tensor:
+    decline_if(not x.is_floating_point(), "integers")
+    return torch.where(widened(x) <= limit, operand(checked_number(value, x.dtype), x.dtype), x)
+
+
+@lowers("hardtanh")
+def hardtanh(x: Tensor, low: Any = -1, high: Any = 1) -> Tensor:
+    decline_if(not x.is_floating_point(), "integers")
+    return x.clamp(low, high)

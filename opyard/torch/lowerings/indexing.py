@@ -72,6 +72,21 @@ lowers("index_add_")(partial(_scatter_slices, "add"))
 lowers("index_copy_")(partial(_scatter_slices, "assign"))
 
 
+@lowers("index_fill_.int_Scalar")
+def index_fill(x: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
+    decline_if(not x.dim(), "a 0-d tensor")
+    require(index.dim() <= 1 and index.dtype == torch.int64)
+    require_writable(x, [index], same_allowed=False)
+    axis = axis_of(x, dim)
+    shape = (*x.shape[:axis], index.numel(), *x.shape[axis + 1 :])
+    values = operand(checked_number(value, x.dtype), x.dtype).expand(shape)
+    run_in_place(ops.scatter, x, _wrapped(index, x.shape[axis]).reshape(-1), values, axis=axis)
+    return x
+
+
+lowers("index_fill.int_Scalar")(lambda x, *rest: index_fill(x.clone(), *rest))
+
+
 def _cut_to(x: Tensor, shape: Sequence[int], axis: int | None = None) -> Tensor:
     """The corner of a tensor that an index of this shape reaches. `axis` is left whole."""
     return x[tuple(slice(None if k == axis else size) for k, size in enumerate(shape))]

@@ -30,9 +30,12 @@ def operand(x: Any, dtype: torch.dtype) -> Tensor:
     return constant(number_as_tensor(number_of(x), dtype)) if is_number(x) else x.to(dtype)
 
 
-def checked_number(value: Any, dtype: torch.dtype) -> Tensor:
-    """A number as a host tensor. Raises if it doesn't fit, as PyTorch does for a `Scalar`."""
-    return torch.empty((), dtype=dtype, device="cpu").fill_(value)
+def checked_number(value: Any, dtype: torch.dtype, count: int = 2) -> Tensor:
+    """A number as a host tensor. Raises if it doesn't fit, as PyTorch does for a `Scalar`.
+
+    `count` is how many elements it fills. For a single one, PyTorch lets 16-bit floats overflow.
+    """
+    return torch.empty(1 if count == 1 else 2, dtype=dtype, device="cpu").fill_(value)[0]
 
 
 def float_type(dtype: torch.dtype) -> torch.dtype:

@@ -1,13 +1,18 @@
 """Pooling over two axes, and its gradients."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 from torch import Tensor
 
 from opyard import ops
 
+from ..calls.decompositions import decomposition_for
 from ..calls.recording import run, run_in_place
+from ..private import overload
 from .checks import decline_if, require_within
+from .operands import in_format_of
 from .table import lowers
 
 Sizes = Sequence[int]
@@ -46,3 +51,13 @@ def max_pool_backward(grad: Tensor, x: Tensor, *rest: Tensor) -> Tensor:
     require_within(indices, 0, result.shape[-1])
     run_in_place(ops.put_along_axis, result, indices, grad.flatten(-2), axis=-1, reduce="add")
     return result.view(x.shape)
+
+
+def _keeping_format(name: str, x: Tensor, *rest: Any) -> Tensor:
+    """PyTorch's decompositions of these forget that the channels were last."""
+    decomposition: Any = decomposition_for(overload(name))
+    return in_format_of(decomposition(x, *rest), x)
+
+
+for _name in ("_adaptive_avg_pool2d", "max_unpool2d"):
+    lowers(_name)(partial(_keeping_format, _name))

@@ -18,13 +18,21 @@ def _is_transposed(x: Tensor) -> bool:
     return bool(x.dim() > 1 and not x.is_contiguous() and x.mT.is_contiguous())
 
 
-@lowers("mm", "bmm")
+@lowers("bmm")
 def product(x: Tensor, y: Tensor) -> Tensor:
     """A transposed operand is passed as it lies in memory, so that no device has to copy it."""
     require(x.dtype == y.dtype)
     transpose_x, transpose_y = _is_transposed(operand(x, x.dtype)), _is_transposed(y)
     x, y = x.mT if transpose_x else x, y.mT if transpose_y else y
     return run(ops.matmul, x, y, transpose_x=transpose_x, transpose_y=transpose_y)
+
+
+@lowers("mm")
+def matrix_product(x: Tensor, y: Tensor) -> Tensor:
+    """Where a gradient is needed, this is how a linear layer without a bias arrives."""
+    if x.is_contiguous() and _is_transposed(y) and _is_layer(x, y.t(), None):
+        return run(ops.linear, x, y.t(), None)
+    return product(x, y)
 
 
 @lowers("matmul")

@@ -15,6 +15,7 @@ import opyard as oy
 
 from ..private import reinterpret, shell, storage_at_address, swap_addresses
 from .dtypes import numpy_dtype
+from .errors import allocating
 from .layouts import dense_strides, extent
 from .places import DEVICE_TYPE, Place
 
@@ -52,6 +53,7 @@ def replace_array(storage: torch.UntypedStorage, place: Place, array: Any, nbyte
     set_array(storage, place, array, nbytes)
 
 
+@allocating()
 def allocate(
     place: Place, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype
 ) -> torch.Tensor:
@@ -95,7 +97,9 @@ def window_of(tensor: torch.Tensor) -> Window:
     offset = tensor.storage_offset() * itemsize if tensor.numel() else 0
     in_bytes = tuple(stride * itemsize for stride in strides)
     end = offset + extent(shape, strides) * itemsize
-    return Window(shape, in_bytes, offset, end, numpy_dtype(tensor.dtype), contiguous and not offset)
+    return Window(
+        shape, in_bytes, offset, end, numpy_dtype(tensor.dtype), contiguous and not offset
+    )
 
 
 def array_of(tensor: torch.Tensor) -> Any:

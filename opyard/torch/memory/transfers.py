@@ -9,6 +9,7 @@ import opyard as oy
 
 from ..private import negated_view
 from .dtypes import as_ndarray, as_tensor
+from .errors import allocating
 from .layouts import extent, inverse, is_dense, storage_order
 from .places import Place
 from .tensors import array_of, new_tensor
@@ -21,6 +22,7 @@ def download(tensor: torch.Tensor) -> torch.Tensor:
     return _with_lazy_flags(values.permute(inverse(order)), tensor)
 
 
+@allocating()
 def upload_into(target: torch.Tensor, values: torch.Tensor) -> None:
     """Write a host tensor of the target's shape and dtype into it."""
     if target.numel():
@@ -29,6 +31,7 @@ def upload_into(target: torch.Tensor, values: torch.Tensor) -> None:
         oy.copy(stored, array_of(target.permute(order)))
 
 
+@allocating()
 def upload(values: torch.Tensor, place: Place) -> torch.Tensor:
     """A copy of a host tensor on a device, with the same strides if they leave no gaps."""
     values = values if is_dense(values) else values.clone()
