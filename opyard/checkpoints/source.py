@@ -108,7 +108,8 @@ def _download(name: str, check: ConfigCheck) -> Path:
         from huggingface_hub import snapshot_download
     except ImportError:
         raise CheckpointError(
-            f"{name} is not a folder, and a download needs: pip install 'opyard[hub]'"
+            f"{name} is not a folder, and a download needs huggingface_hub. "
+            'Install it from a checkout of opyard with: pip install ".[hub]"'
         ) from None
 
     def fetch(wanted: list[str], unwanted: list[str]) -> Path:
