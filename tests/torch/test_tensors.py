@@ -216,3 +216,15 @@ def test_a_full_device_raises_pytorchs_error_too(sim):
         with pytest.raises(torch.OutOfMemoryError, match=r" out of memory\.") as raised:
             too_large()
         assert isinstance(raised.value, oy.OutOfMemoryError)
+
+
+def test_views_across_the_edge_of_inference_mode(device):
+    def views(x):
+        return [x[0], x.t(), x.view(-1), x.view(-1), *x.split(2)]
+
+    outside = torch.ones(4, 6, device=device)
+    with torch.inference_mode():
+        inside = outside + 1
+        assert not any(view.is_inference() for view in views(outside))
+        assert (outside.t() @ inside)[0].tolist() == [8] * 6
+    assert all(view.is_inference() for view in views(inside))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from torch import Tensor
+from torch import Tensor, is_inference_mode_enabled
 
 from ..memory.layouts import extent
 from ..private import Kernel, kernel_on, overload, reinterpret
@@ -29,9 +29,15 @@ def as_strided(
     """The CPU's kernel is slow to call, so it gets only the doubtful cases."""
     shape, strides, own = tuple(size), tuple(stride), x.storage_offset()
     start, reach = own if offset is None else offset, _valid_extent(shape, strides)
-    if reach and start >= 0 and (start + reach) * x.itemsize <= x.untyped_storage().nbytes():
+    fits = start >= 0 and (start + reach) * x.itemsize <= x.untyped_storage().nbytes()
+    if reach and fits and _is_of_this_mode(x):
         return reinterpret(x, shape, strides, start - own)
     return _checked_as_strided(x, size, stride, offset)
+
+
+def _is_of_this_mode(x: Tensor) -> bool:
+    """A view must be an inference tensor just if its base is. `reinterpret` goes by the mode."""
+    return bool(x.is_inference() == is_inference_mode_enabled())
 
 
 @lru_cache(maxsize=_MOST_LAYOUTS)
@@ -43,7 +49,7 @@ def _valid_extent(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
 
 def view(x: Tensor, size: Sequence[int]) -> Tensor:
     key = (x.shape, x.stride(), *size)
-    if layout := _view_layouts.get(key):
+    if (layout := _view_layouts.get(key)) and _is_of_this_mode(x):
         return reinterpret(x, *layout, 0)
     result = _checked_view(x, size)
     if len(_view_layouts) >= _MOST_LAYOUTS:
