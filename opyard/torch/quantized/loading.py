@@ -135,16 +135,16 @@ def _require_shape(name: str, found: Any, wanted: Any) -> None:
 def _assign(network: Any, weights: Weights) -> None:
     """Give the model its plain weights. None may be missing, unless it is tied to another."""
     wanted, state = network.state_dict(), {}
-    for name, array in weights.items():
-        if isinstance(array, QuantizedWeight):
+    # A checkpoint may hold more than transformers runs, such as layers that predict further tokens.
+    for name in sorted(weights.keys() & wanted.keys()):
+        if isinstance(array := weights[name], QuantizedWeight):
             raise CheckpointError(
                 f"{name} is quantized, but is no linear layer of the model; "
                 "first restore the model with: opyard convert --format bfloat16"
             )
-        if name in wanted:
-            _require_shape(name, array.shape, wanted[name].shape)
-            is_wide = any(part in name for part in network._keep_in_fp32_modules_strict or ())
-            state[name] = _parameter(array, torch.float32 if is_wide else wanted[name].dtype).data
+        _require_shape(name, array.shape, wanted[name].shape)
+        is_wide = any(part in name for part in network._keep_in_fp32_modules_strict or ())
+        state[name] = _parameter(array, torch.float32 if is_wide else wanted[name].dtype).data
     missing = set(network.load_state_dict(state, strict=False, assign=True).missing_keys)
     for name, module in network.named_modules():
         if isinstance(module, ScaledLinear):
