@@ -16,7 +16,7 @@ import transformers
 from transformers.generation import BaseStreamer
 
 from opyard.checkpoints import convert, open_checkpoint
-from opyard.torch.quantized import load_quantized
+from opyard.torch import load_quantized
 
 _PROMPT_TOKENS, _NEW_TOKENS = 64, 32
 

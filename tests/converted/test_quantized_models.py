@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM
 import opyard as oy
 import opyard.torch
 from opyard.checkpoints import FORMATS, CheckpointError, convert
-from opyard.torch.quantized import load_quantized
+from opyard.torch import load_quantized
 from tests.converted.tiny import TOKENS, save_tiny
 
 
