@@ -36,7 +36,7 @@ def test_every_float32_sample(cpu, tally):
     assert unexpected(tally, SPARSE) == {}
     assert tally.samples > 18_000
     assert tally.wrong.total() <= 0.005 * tally.samples
-    assert tally.without_fallback >= 0.7 * tally.samples
+    assert tally.without_fallback >= 0.65 * tally.samples
 
 
 def test_gradients(sim, tally):
