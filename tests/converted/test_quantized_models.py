@@ -9,8 +9,9 @@ from transformers import AutoModelForCausalLM
 
 import opyard as oy
 import opyard.torch
-from opyard.checkpoints import FORMATS, CheckpointError, convert
-from opyard.torch import load_quantized
+from opyard import ops
+from opyard.checkpoints import FORMATS, CheckpointError, QuantizedWeight, convert
+from opyard.torch import ScaledLinear, load_quantized
 from tests.converted.tiny import TOKENS, save_tiny
 
 
@@ -71,6 +72,20 @@ def test_a_model_generates_in_its_own_dtype_and_moves_to_a_device(folder):
     with oy.use_device(fallback="error"):
         found = model.to(device)(prompt.to(device)).logits.cpu()
     torch.testing.assert_close(found, wanted, atol=1e-4, rtol=1e-4)
+
+
+def test_a_layer_gives_the_op_s_result_on_any_number_of_pytorch_s_threads():
+    x, weights = torch.randn(3, 512), torch.randn(1000, 512).numpy()
+    w, w_scale = ops.dynamic_mx_quant(weights, packed=True)
+    attrs = {"block_size": (1, 32), "packed": True, "code_dtype": "float4_e2m1fn"}
+    layer = ScaledLinear(QuantizedWeight(weights.shape, {"w": w, "w_scale": w_scale}, attrs))
+    wanted, usual = ops.scaled_matmul(x.numpy(), w, w_scale, **attrs), torch.get_num_threads()
+    try:
+        for count in (1, 2, 5):
+            torch.set_num_threads(count)
+            assert (layer(x).numpy() == wanted).all()
+    finally:
+        torch.set_num_threads(usual)
 
 
 def test_what_cannot_run_is_refused(folder):

@@ -14,7 +14,7 @@ from .function import Program
 from .jit import address_of
 from .memory import scratch, words
 from .objects import allocate_static, array_data, built_in_function, bytes_data, new_reference
-from .pool import MOST_THREADS, POOL_WORDS, Header, Pool, Worker, run_job
+from .pool import MOST_THREADS, POOL_WORDS, Header, Pool, TeamMember, Worker, run_job
 from .values import I64, Value
 
 Run = Callable[..., object]
@@ -62,6 +62,24 @@ def launcher(loop: Program, parameters: Sequence[int], tasks: int, elements: int
             launch(first, min(step, tasks - first))(*arrays)
 
     return launch_in_turns
+
+
+class OpenMpThreads:
+    """A scope in which jobs run on the threads of an OpenMP library, given its GOMP_parallel.
+
+    Those threads spin between their own library's ops, so workers of ours would wait for cores.
+    The setting is the whole process's. That is harmless, since threads never change a result.
+    """
+
+    def __init__(self, parallel: int) -> None:
+        self._parallel = parallel
+        _pool[Pool.TEAM_LOOP] = address_of(TeamMember())
+
+    def __enter__(self) -> None:
+        _pool[Pool.OPENMP] = self._parallel
+
+    def __exit__(self, *_: object) -> None:
+        _pool[Pool.OPENMP] = 0
 
 
 def float_words(*numbers: float) -> tuple[int, ...]:

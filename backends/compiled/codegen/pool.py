@@ -42,12 +42,15 @@ class Pool(IntEnum):
 
     WANTED = 0
     WORKER_LOOP = 1
-    STARTED = 2
+    TEAM_LOOP = 2
+    STARTED = 3
+    OPENMP = 4  # the address of GOMP_parallel while jobs are to run on its threads, or 0
     TAKEN = 8
     GENERATION = 16  # odd while a job is open
     JOB = 17
     THREADS = 18
     INSIDE = 24  # workers that may be reading the job
+    ARRIVED = 25  # OpenMP's threads that have joined the job
     SLOTS = 32
 
 
@@ -100,6 +103,17 @@ class Worker:
                 spins.set(0)
 
 
+@dataclass(frozen=True)
+class TeamMember:
+    """What each of OpenMP's threads does with a job. It is given only the pool."""
+
+    def emit(self, pool_address: Value, _second: Value, _third: Value) -> None:
+        pool = words(pool_address)
+        number = _change("add", pool, Pool.ARRIVED, 1)
+        with if_then(number < pool.load(Pool.THREADS)):
+            _take_tasks(pool, number)
+
+
 def run_job(job: Memory) -> None:
     """Call `loop(job, first task, end task)` until all tasks are done.
 
@@ -118,15 +132,23 @@ def _run_without_gil(pool: Memory, job: Memory) -> None:
     launch = words(job.load(0))
     tasks, chunk = launch.load(Header.TASKS), launch.load(Header.CHUNK)
     wanted = minimum(_read(pool, Pool.WANTED), (tasks + chunk - 1) // chunk)
-    threads = Variable(0)
+    threads, openmp = Variable(0), _read(pool, Pool.OPENMP)
     with if_then(wanted > 1), if_then(_change("xchg", pool, Pool.TAKEN, 1).equals(0)):
-        _start_workers(pool, wanted - 1)
-        threads.set(minimum(wanted, pool.load(Pool.STARTED) + 1))
+        threads.set(wanted)
+        with if_then(openmp.equals(0)):
+            _start_workers(pool, wanted - 1)
+            threads.set(minimum(wanted, pool.load(Pool.STARTED) + 1))
     interpreter = call("PyEval_SaveThread", I64)
     with if_then(threads.get().equals(0)):
         _run_tasks(job, 0, tasks)
     with if_then(threads.get() > 0):
-        _share(pool, job, threads.get())
+        _divide(pool, job, threads.get())
+        with if_then(openmp.equals(0)):
+            _share(pool, threads.get())
+        with if_then(openmp.differs(0)):
+            pool.store(Pool.ARRIVED, 0)
+            usual = constant(0, I32)
+            call(openmp, VOID, pool.load(Pool.TEAM_LOOP), pool.address, usual, usual)
         _change("xchg", pool, Pool.TAKEN, 0)
     call("PyEval_RestoreThread", VOID, interpreter)
 
@@ -149,11 +171,14 @@ def _start_workers(pool: Memory, count: Value) -> None:
                 call("PyThread_free_lock", VOID, wake_lock)
 
 
-def _share(pool: Memory, job: Memory, threads: Value) -> None:
+def _divide(pool: Memory, job: Memory, threads: Value) -> None:
     pool.store(Pool.JOB, job.address)
     pool.store(Pool.THREADS, threads)
     with for_range(0, threads) as number:
         _slot(pool, number).store(WorkerSlot.NEXT_TASK, _first_task(job, number, threads))
+
+
+def _share(pool: Memory, threads: Value) -> None:
     _change("add", pool, Pool.GENERATION, 1)
     with for_range(1, threads) as number:
         slot = _slot(pool, number)

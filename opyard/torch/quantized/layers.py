@@ -15,6 +15,7 @@ from ..memory.dtypes import as_ndarray, as_tensor
 from ..memory.layouts import dense_strides
 from ..memory.places import place_at
 from ..memory.tensors import array_of, new_tensor, on_device
+from .threads import pytorch_threads
 
 
 class _Views(NamedTuple):
@@ -69,7 +70,9 @@ class ScaledLinear(nn.Module):  # type: ignore[misc]
             arrays = {name: buffers[name].numpy().view(self.dtypes[name]) for name in buffers}
             self._views = _Views(addresses, arrays)
         others = self._others(x, counts, as_ndarray)
-        return as_tensor(ops.scaled_matmul(as_ndarray(x), **self._views.arrays, **others), x.dtype)
+        with pytorch_threads():
+            y = ops.scaled_matmul(as_ndarray(x), **self._views.arrays, **others)
+        return as_tensor(y, x.dtype)
 
     def _on_device(self, x: Tensor, counts: Tensor | None) -> Tensor:
         self._views = _Views([], {})  # They would keep the host's copy alive.
