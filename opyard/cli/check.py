@@ -11,7 +11,7 @@ from ..testing.report import kernel_name
 from ..workloads import Workload, WorkloadCases
 from ..writing import whole_file
 from .display import print_json, print_text, tracked
-from .inputs import check_output_file
+from .inputs import check_output_file, forget_input
 from .status import status_line
 
 
@@ -54,6 +54,7 @@ def _require_earlier_report(path: Path) -> None:
         return
     with path.open("rb") as file:
         start = file.read(1000)
+    forget_input(path)
     if start and b"<testsuite" not in start:
         raise ValueError(f"{path} would overwrite a file that is no report; choose another output")
 

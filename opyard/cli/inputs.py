@@ -30,6 +30,11 @@ def check_output_file(path: Path) -> None:
     check_output(path, [*_opened, *(each for each in modules if isinstance(each, str))])
 
 
+def forget_input(path: Path) -> None:
+    """Let an output replace a file that the command has read only to see what it would replace."""
+    _opened.discard(os.path.abspath(path))
+
+
 @cache
 def _add_audit_hook() -> None:
     sys.addaudithook(_note)  # A hook can't be removed, so this is done once.

@@ -1,14 +1,17 @@
 """Arrays in a device's own memory, and copies between them."""
 
 from math import prod
+from threading import RLock
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ..core.dtypes import DType
 from ..core.errors import HostAccessError
+from ..core.forks import delaying_forks
 from ..core.spec import Layout, Shape, Shaped
 from ..core.strides import reshaped, resolved_shape, transposed
+from ..kernel.backend import find_kernels
 from ..kernel.runtime import Operand
 from ..op.catalog import get_op
 from ..op.hooks import view_ops
@@ -20,10 +23,10 @@ from .streams import stream_for_work
 class Allocation:
     """Owns a runtime's buffer, and frees it when the last array that shares it is gone."""
 
-    __slots__ = ("buffer", "context", "nbytes")
+    __slots__ = ("buffer", "context", "nbytes", "update_lock")
 
     def __init__(self, context: Context, nbytes: int) -> None:
-        self.context, self.nbytes = context, nbytes
+        self.context, self.nbytes, self.update_lock = context, nbytes, RLock()
         self.buffer = context.runtime.allocate(context.device.index, nbytes)
 
     def __del__(self) -> None:
@@ -143,7 +146,22 @@ def _copy_by_ops(source: DeviceArray, target: DeviceArray) -> None:
     if view is source:
         get_op(view_ops.read)(buffer, shape=view.shape, strides=strides, offset=offset, out=target)
     else:
-        get_op(view_ops.write)(buffer, source, strides=strides, offset=offset)
+        with delaying_forks(), target.allocation.update_lock:
+            _update(buffer, source, strides, offset)
+
+
+def _update(buffer: DeviceArray, values: DeviceArray, strides: Shape, offset: int) -> None:
+    """A fallback rewrites the whole buffer, so it must not overlap any other write to that.
+
+    The caller's lock keeps other threads away, and waiting for the device does so for streams.
+    """
+    runtime, device = buffer.allocation.context.runtime, buffer.device
+    falls_back = not find_kernels(view_ops.write, device.backend, buffer.dtype)
+    if falls_back:
+        runtime.synchronize(device.index)
+    get_op(view_ops.write)(buffer, values, strides=strides, offset=offset)
+    if falls_back:
+        runtime.synchronize(device.index)
 
 
 def _as_bytes(array: DeviceArray) -> DeviceArray:

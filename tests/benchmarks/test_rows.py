@@ -44,6 +44,7 @@ def test_each_numpy_spelling_agrees_with_the_op(case, shape):
         assert compare(call, ours, theirs) in ("", "sums in another order")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("lanes", "streaming"), [(1, False), (4, True)])
 @pytest.mark.parametrize("size", [0, 5, 64, 1000, 100_003])
 def test_the_bare_loop_writes_its_outputs_and_nothing_else(size, lanes, streaming):

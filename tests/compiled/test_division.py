@@ -55,6 +55,7 @@ def near_ties(divisors):
                     yield numerators[inside], chosen[inside]
 
 
+@pytest.mark.slow
 def test_the_hard_cases_of_every_divisor():
     tried = plain_product_fails = 0
     for start in range(1 << (BITS - 1), 1 << BITS, AT_ONCE):

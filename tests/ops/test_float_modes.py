@@ -141,7 +141,7 @@ def first_cases_and_results(kernel):
 
 @pytest.mark.parametrize(
     "kernel",
-    [kernel for kernel in oy.kernels(backend="numpy") if kernel.dtype == np.float32],
+    [kernel for kernel in oy.kernels(backend="numpy", dtype="float32") if kernel.op in ops.__all__],
     ids=lambda kernel: kernel.op,
 )
 def test_every_reference_kernel_and_its_cases(kernel):

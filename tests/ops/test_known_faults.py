@@ -65,6 +65,7 @@ def test_0d_operands_and_two_way_broadcasts(device):  # pytorch2.0_ttnn#64
     assert_holds(y, [[0, 1], [1, 0]], bool)
 
 
+@pytest.mark.slow
 def test_offsets_past_32_bits_do_not_wrap(device):  # unsloth#6830
     x = np.zeros((65537, 32768), np.int8)
     x[-1, ::3] = 1

@@ -1,5 +1,8 @@
 """Views behave alike on the host and on devices, whether or not the runtime takes them."""
 
+from concurrent.futures import ThreadPoolExecutor
+from threading import Lock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,7 +11,7 @@ from hypothesis import strategies as st
 import opyard as oy
 from opyard import ops
 from opyard.registry.core.strides import overlaps_itself, reshaped, views_overlap
-from tests.registry.runtimes import registered_toy
+from tests.registry.runtimes import ToyRuntime, registered_toy
 
 MEMORY = np.arange(96, dtype=np.float32)
 
@@ -153,3 +156,36 @@ def test_a_staged_kernel_gets_the_layout_of_an_input_that_had_to_be_copied():
     memory = oy.to_device(MEMORY[:4], "sim")
     accumulate(oy.as_strided(memory, (2,), (8,)), oy.as_strided(memory, (2,), (8,), 4))
     assert oy.to_host(memory).tolist() == [1, 1, 5, 3]
+
+
+class ThreadSafeRuntime(ToyRuntime):
+    running = Lock()
+
+    def synchronize(self, device):
+        with self.running:
+            super().synchronize(device)
+
+
+def test_threads_that_write_different_rows_by_fallback_lose_nothing():
+    rows, width, steps = 4, 1 << 14, 25  # NumPy lets other threads run while it copies this much.
+
+    def count(index):
+        row = oy.as_strided(table, (width,), (4,), 4 * width * index)
+        with oy.use_device(fallback="allow"):
+            for _ in range(steps):
+                ops.add(row, 1.0, out=row)
+
+    with oy.register_backend("shared", runtime=ThreadSafeRuntime()):
+        table = oy.to_device(np.zeros((rows, width), np.float32), "shared")
+        with ThreadPoolExecutor(rows) as pool:
+            list(pool.map(count, range(rows)))
+        np.testing.assert_array_equal(oy.to_host(table), steps)
+
+
+def test_a_write_by_fallback_leaves_nothing_queued_for_another_stream_to_undo():
+    runtime = ToyRuntime()
+    with oy.register_backend("shared", runtime=runtime), oy.use_device(fallback="allow"):
+        table = oy.to_device(np.zeros(4, np.float32), "shared")
+        oy.copy(np.float32([1, 2]), oy.as_strided(table, (2,), (4,)))
+        assert runtime.queue == []
+        assert oy.to_host(table).tolist() == [1, 2, 0, 0]

@@ -1,4 +1,4 @@
-"""Planted faults in the ops that pack codes and search for scales."""
+"""Planted faults in the ops that pack codes, search for scales and multiply by them."""
 
 import numpy as np
 
@@ -24,3 +24,11 @@ def search_scales(fault, x, tensor_scale=None, *, offsets, **attrs):
     """The search itself is the reference's."""
     tried = offsets[:1] if fault else offsets
     return ops.search_scales(x, tensor_scale, offsets=tried, **attrs, device="numpy")
+
+
+@planted("scaled_matmul", {"float32": "one scale for all blocks"})
+def scaled_matmul(fault, x, w, w_scale, *others, **attrs):
+    """The product itself is the reference's."""
+    if fault and w_scale.size:
+        w_scale = np.full_like(w_scale, w_scale.flat[0])
+    return ops.scaled_matmul(x, w, w_scale, *others, **attrs, device="numpy")
