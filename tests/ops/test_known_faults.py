@@ -1,6 +1,7 @@
 """Kinds of fault that other projects shipped, each with the right value and its public report."""
 
 import numpy as np
+import pytest
 from ml_dtypes import float8_e4m3fn
 
 from opyard import ops
