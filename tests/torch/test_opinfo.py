@@ -9,7 +9,7 @@ from tests.torch import opinfo
 # The device holds no sparse tensors, and says so.
 SPARSE = {"sparse.sampled_addmm", "sparse.mm.reduce", "to_sparse"}
 # PyTorch leaves the order of equal values open.
-UNSTABLE = {"topk", "sort", "argsort"}
+UNSTABLE = {"topk", "sort", "argsort", "kthvalue"}
 
 
 @pytest.fixture

@@ -75,3 +75,11 @@ def add_product(bias: Tensor, x: Tensor, y: Tensor, beta: Any = 1, alpha: Any = 
     scaled = product(x, y) if alpha == 1 else product(x, y) * alpha
     # With beta=0, NaN in the bias is ignored.
     return scaled if beta == 0 else torch.add(scaled, bias, alpha=beta)
+
+
+@lowers("addr_")
+def add_outer_product(x: Tensor, u: Tensor, v: Tensor, **factors: Any) -> Tensor:
+    """PyTorch's own passes x as `out` too, and would then let it grow."""
+    result = torch.addr(x, u, v, **factors)
+    require((result.shape, result.dtype) == (x.shape, x.dtype))
+    return x.copy_(result)
