@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from ..ops.arguments import as_integer
 
@@ -33,3 +34,14 @@ def set_num_threads(count: int | None) -> None:
     _chosen = None if count is None else as_integer("set_num_threads: count", count, 1)
     for watcher in watchers:
         watcher()
+
+
+def openmp_threads(parallel: int) -> AbstractContextManager[None]:
+    """A reusable scope in which Numba kernels run on another library's OpenMP threads.
+
+    `parallel` is the address of that library's `GOMP_parallel`. Its threads spin between its own
+    ops, so opyard's would otherwise wait for their cores.
+    """
+    from .compiled.codegen.launch import OpenMpThreads  # This loads the compiler.
+
+    return OpenMpThreads(parallel)

@@ -10,7 +10,7 @@ from .backends.simulated import (
     simulated_backend,
     use_poison,
 )
-from .backends.threads import get_num_threads, set_num_threads
+from .backends.threads import get_num_threads, openmp_threads, set_num_threads
 from .registry import (
     INTERFACE,
     Backend,
@@ -146,6 +146,7 @@ __all__ = [
     "kernels",
     "memory_stats",
     "op_names",
+    "openmp_threads",
     "ops",
     "record_fallback",
     "register_backend",

@@ -13,11 +13,8 @@ from ..core.spec import Array
 from ..kernel.kernel import Kernel, Tolerance
 from ..kernel.numerics import Numerics
 from ..kernel.plugins import get_backend
-from ..op.catalog import schema_of
 from ..op.hooks import error_bounds, summations
-from ..op.inference import Call, infer
-from ..op.schema import Attrs
-from .arguments import read_arguments
+from ..op.inference import Call
 from .habits import flushed, is_ieee_float, results_when_flushing, summing_error, ulp
 from .mismatches import Mismatch, mismatch_at, same_bits, wrong_places
 
@@ -53,25 +50,6 @@ def compare(
         return mismatch_at(None, actual, expected, output)
     places = wrong_places(actual, expected, bound, tolerance)
     return mismatch_at(places, actual, expected, output) if places.size else None
-
-
-@default_float_mode()
-def compare_call(
-    op: Any,
-    tensors: Sequence[Any],
-    attrs: Attrs,
-    actual: Any,
-    expected: Any,
-    tolerance: Tolerance | None = None,
-    numerics: Numerics | None = None,
-) -> Mismatch | None:
-    """The first wrong output of `op(*tensors, **attrs)`. Arguments and results are on the host."""
-    schema, attrs = schema_of(op), dict(attrs)
-    arguments = read_arguments(schema, tensors, attrs)
-    call = infer(schema, arguments.layouts(), attrs)
-    inputs = [x for x in arguments.values if x is not None]
-    judge = Judge(call, inputs, call.unpack(expected), tolerance)
-    return judge.mismatch(call.unpack(actual), numerics or EXACT)
 
 
 class Judge:

@@ -5,8 +5,9 @@ import pytest
 
 import opyard as oy
 from opyard import ops
-from opyard.registry.call.compare import compare, compare_call
+from opyard.registry.call.compare import compare
 from tests.devices.programs import X, devices_double, values
+from tests.ops.compare import compare_call
 
 
 def codes(numbers, dtype):

@@ -4,7 +4,7 @@ import numpy as np
 
 import opyard as oy
 from opyard import ops, testing
-from opyard.registry.call.compare import compare_call
+from tests.ops.compare import compare_call
 
 
 def cases_of(name, dtype, seed=0):

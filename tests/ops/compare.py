@@ -4,7 +4,10 @@ import numpy as np
 
 import opyard as oy
 from opyard.ops.formats import FLOAT_FORMATS
-from opyard.registry.call.compare import compare
+from opyard.registry import schema_of
+from opyard.registry.call.arguments import read_arguments
+from opyard.registry.call.compare import EXACT, Judge, compare
+from opyard.registry.op.inference import infer
 
 DEVICES = ["numpy", "numba", "sim:0"]
 
@@ -54,3 +57,12 @@ def as_float64(array):
 def name_of(value):
     """A test id for dtypes; pytest names everything else."""
     return oy.dtype_name(value) if isinstance(value, np.dtype) else None
+
+
+def compare_call(op, tensors, attrs, actual, expected):
+    """The first wrong output of `op(*tensors, **attrs)`, allowing for the op's error bound."""
+    schema, attrs = schema_of(op), dict(attrs)
+    arguments = read_arguments(schema, tensors, attrs)
+    call = infer(schema, arguments.layouts(), attrs)
+    inputs = [x for x in arguments.values if x is not None]
+    return Judge(call, inputs, call.unpack(expected)).mismatch(call.unpack(actual), EXACT)
