@@ -3,8 +3,13 @@ import pytest
 import opyard as oy
 from opyard import testing
 
-test_sim_xpu = testing.kernel_tests("sim_xpu", dtypes=["float32", "bool"], stretch=False)
-test_sim_npu = testing.kernel_tests("sim_npu", dtypes=["bfloat16", "int8"], stretch=False)
+test_a_few_kernels = testing.kernel_tests("sim_xpu", ops="logical_not", stretch=False)
+test_sim_xpu = pytest.mark.slow(
+    testing.kernel_tests("sim_xpu", dtypes=["float32", "bool"], stretch=False)
+)
+test_sim_npu = pytest.mark.slow(
+    testing.kernel_tests("sim_npu", dtypes=["bfloat16", "int8"], stretch=False)
+)
 # From an empty cache, this compiles some thousands of loops.
 test_numba = pytest.mark.slow(testing.kernel_tests("numba"))
 

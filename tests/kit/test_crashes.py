@@ -35,6 +35,7 @@ def right(x):
 """
 
 
+@pytest.mark.slow
 def test_a_crash_or_a_hang_is_that_kernels_failure_and_the_run_goes_on(tmp_path):
     (tmp_path / "port.py").write_text(PORT)
     words = ["check", "port", "--import", "port.py", "--junit", "report.xml", "--json"]

@@ -9,10 +9,16 @@ from opyard import ops
 from opyard.ops import formats
 from opyard.ops.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT_FORMATS, largest
 from tests.ops import strategies as draws
-from tests.ops.compare import as_float64, name_of
+from tests.ops.compare import DEVICES, as_float64, name_of
 from tests.ops.strategies import quick
 
 TINY = FLOAT_FORMATS[FLOAT32].smallest
+
+
+# The agreement tests hold the other two to the reference's bits, with fewer loops to compile.
+@pytest.fixture(params=["numpy", *(pytest.param(x, marks=pytest.mark.slow) for x in DEVICES[1:])])
+def device(request):
+    return request.param
 
 
 def finite(data, dtype=FLOAT32):
