@@ -170,5 +170,7 @@ def test_modules_that_look_at_the_device(device, make):
 
 def test_the_accelerator_functions_and_the_legacy_constructor(device):
     assert torch.ones(1, device=device).new([1, 2]).device == device
+    with oy.simulate("withdrawn"):
+        opyard.torch.device("withdrawn")
     torch.accelerator.synchronize()
     torch.accelerator.empty_cache()

@@ -10,7 +10,7 @@ import torch
 
 import opyard as oy
 
-from ..memory.places import DEVICE_TYPE, place_at, places
+from ..memory.places import DEVICE_TYPE, Place, place_at, places
 from ..private import introduce_to_inductor
 
 
@@ -39,8 +39,17 @@ def synchronize(device: torch.device | str | int | None = None) -> None:
     """Wait for the work that is queued on a device, by default on every one."""
     if isinstance(device, int):
         device = torch.device(DEVICE_TYPE, device)
-    for place in places if device is None else [place_at(torch.device(device))]:
+    for place in filter(_exists, places) if device is None else [place_at(torch.device(device))]:
         oy.synchronize(place.name)
+
+
+def _exists(place: Place) -> bool:
+    """A device keeps its index after its back end has been withdrawn."""
+    try:
+        oy.as_device(place.name)
+    except oy.DeviceError:
+        return False
+    return True
 
 
 def empty_cache() -> None:
