@@ -29,7 +29,8 @@ def _forms() -> list[Form]:
     import torch
 
     x, scale = np.ones((2, 4), np.float32), np.ones(1, np.float32)
-    tensor, one = torch.ones(2, 4), np.int64(1)
+    tensor = torch.ones(2, 4)
+    one: Any = np.int64(1)
 
     def row_sums() -> Any:
         return ops.reduce_sum(x, axis=1)

@@ -10,8 +10,6 @@ import time
 from functools import partial
 from typing import Any
 
-from opyard.timing import time_calls
-
 
 def import_time() -> dict[str, Any]:
     importlib.import_module("ml_dtypes")
@@ -46,6 +44,7 @@ def dispatch() -> dict[str, Any]:
     import torch
 
     import opyard as oy
+    from opyard.timing import time_calls
 
     @oy.define_op
     def nothing(x: Any) -> Any:

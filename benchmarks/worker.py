@@ -78,7 +78,8 @@ class Session:
     def prepare(self, task: Task) -> Outcome:
         self._function = None
         call = Call(task.op, task.tensors.read(), task.attrs, task.view)
-        candidates, reasons = [], []
+        candidates = []
+        reasons: list[str] = []
         spellings = list(self._contender.spellings(call))
         for name, prepare in [s for s in spellings if s.name == task.spelling] or spellings:
             try:

@@ -28,6 +28,7 @@ def quantized(weights: Any, name: str) -> Callable[[Any], Any]:
     depth = weights.shape[1]
     group = 128 if depth % 128 == 0 else 64
     options: dict[str, Any] = {"block_size": (1, 32), "packed": name.endswith("4")}
+    tensors: tuple[Any, ...]
     if name == "nvfp4":
         tensors, options["block_size"] = ops.nvfp4_quant(weights, packed=True), (1, 16)
     elif name == "mxfp4":

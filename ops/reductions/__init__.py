@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Unpack
 
 import numpy as np
@@ -50,7 +51,7 @@ def reduced(x: Spec, axis: Any, keepdims: Any) -> tuple[Shape, dict[str, Any]]:
 def reduce_sum(
     x: Tensor,
     *,
-    axis: int | tuple[int, ...] | None = None,
+    axis: int | Sequence[int] | None = None,
     keepdims: bool = False,
     **_: Unpack[Placement],
 ) -> Tensor:
@@ -78,7 +79,7 @@ def _sum_error(x: Array, *, axis: tuple[int, ...], keepdims: bool) -> Any:
 def abs_max(
     x: Tensor,
     *,
-    axis: int | tuple[int, ...] | None = None,
+    axis: int | Sequence[int] | None = None,
     keepdims: bool = False,
     **_: Unpack[Placement],
 ) -> Tensor:
@@ -104,7 +105,7 @@ def _infer_extreme(x: Spec, axis: Any, keepdims: Any) -> Spec:
 def reduce_max(
     x: Tensor,
     *,
-    axis: int | tuple[int, ...] | None = None,
+    axis: int | Sequence[int] | None = None,
     keepdims: bool = False,
     **_: Unpack[Placement],
 ) -> Tensor:
@@ -116,7 +117,7 @@ def reduce_max(
 def reduce_min(
     x: Tensor,
     *,
-    axis: int | tuple[int, ...] | None = None,
+    axis: int | Sequence[int] | None = None,
     keepdims: bool = False,
     **_: Unpack[Placement],
 ) -> Tensor:

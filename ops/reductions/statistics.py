@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -60,7 +61,7 @@ def mean_and_variance(x: Array, axis: tuple[int, ...], keepdims: bool = True) ->
 def reduce_mean(
     x: Tensor,
     *,
-    axis: int | tuple[int, ...] | None = None,
+    axis: int | Sequence[int] | None = None,
     keepdims: bool = False,
     **_: Unpack[Placement],
 ) -> Tensor:
@@ -87,7 +88,7 @@ register_formula(reduce_mean, mean_of, _mean_error)
 def moments(
     x: Tensor,
     *,
-    axis: int | tuple[int, ...] | None = None,
+    axis: int | Sequence[int] | None = None,
     keepdims: bool = False,
     **_: Unpack[Placement],
 ) -> Moments:
