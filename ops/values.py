@@ -98,7 +98,8 @@ def _check_finite_zero_point(values: Array) -> None:
 def _check_whole_zero_point(values: Array) -> None:
     if values.size > _MOST_FOR_A_LOOP or not all(map(float.is_integer, values.ravel().tolist())):
         wide = _as_float64(values)
-        whole = np.isfinite(wide) & (wide == np.rint(wide))
+        with np.errstate(invalid="ignore"):  # Rounding a signalling NaN warns.
+            whole = np.isfinite(wide) & (wide == np.rint(wide))
         _require_all("zero_point", "a whole number", wide, whole)
 
 

@@ -194,3 +194,9 @@ def test_a_0d_tensor_takes_the_axes_that_numpy_allows(axis, device):
     assert oy.to_host(ops.abs_max(x, axis=axis, keepdims=True, device=device)).tolist() == 2
     with pytest.raises(ValueError, match="out of range"):
         ops.reduce_sum(x, axis=(axis,), device=device)
+
+
+def test_a_signalling_nan_in_a_zero_point_is_refused_without_a_warning():
+    x, zero_point = np.ones(32), np.full(32, 0x7FF0000000000001, np.uint64).view(np.float64)
+    with pytest.raises(ValueError, match="zero_point must be a whole number"):
+        ops.quantize_linear(x, x, zero_point, quant_axis=0, device="numpy")
