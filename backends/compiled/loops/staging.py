@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ....registry import Array, Layout, Spec
 from ....registry.core.spec import layout_of
+from ....registry.core.strides import extent
 from ..codegen.jit import address_of
 from ..codegen.launch import Run, float_words, launcher
 from ..codegen.memory import CHECKS_BOUNDS
@@ -12,7 +13,7 @@ from .loop import Loop
 from .operands import Grid, GridOperand, Part, Role, source, target, unblocked_grid
 from .placement import Placed, place
 from .recipe import Recipe
-from .strides import broadcast_strides, contiguous_copy, extent
+from .strides import broadcast_strides, contiguous_copy
 from .tiling import Tiling, cut
 
 # Rows of a window that are a power of two apart would fight over the same cache sets.

@@ -54,13 +54,6 @@ def merged_axes(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[
     return merged
 
 
-def extent(layout: Layout) -> tuple[int, int]:
-    """The bytes that an array covers, counted from its first element."""
-    reaches = [stride * (n - 1) for n, stride in zip(layout.shape, layout.strides, strict=True)]
-    low, high = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
-    return (low, high + layout.dtype.itemsize) if layout.size else (0, 0)
-
-
 def contiguous_copy(array: Array, layout: Layout) -> Array:
     """The bytes of the elements that a layout picks from an array's memory, in C order."""
     opaque = array.view(f"u{array.itemsize}" if array.itemsize <= 8 else np.complex128)

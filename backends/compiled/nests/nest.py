@@ -7,13 +7,14 @@ from itertools import count
 from typing import NamedTuple, Protocol, TypeAlias
 
 from ....registry import Layout
+from ....registry.core.strides import extent
 from ..codegen.control import Variable, for_range, while_loop
 from ..codegen.function import in_prologue
 from ..codegen.launch import Run, launcher
 from ..codegen.memory import CHECKS_BOUNDS, Memory, words
 from ..codegen.pool import Header
 from ..codegen.values import Value, integer, minimum
-from ..loops.strides import broadcast_strides, extent, merged_axes
+from ..loops.strides import broadcast_strides, merged_axes
 
 # One loop: its size, a stride in bytes for each array, and then a step for each counter.
 Axis: TypeAlias = tuple[int, ...]
